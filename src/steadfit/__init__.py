@@ -1,0 +1,50 @@
+"""Steadfit shows where a model's answer depends on who is in the data, and repairs it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steadfit._core.errors import (
+    AssumptionWarning,
+    ConvergenceError,
+    ConvergenceWarning,
+    DataWarning,
+    IdentificationError,
+    InputError,
+    SteadfitError,
+    SteadfitWarning,
+)
+from steadfit._version import __version__
+
+if TYPE_CHECKING:
+    from steadfit import influence
+    from steadfit.influence import audit
+
+__all__ = [
+    "AssumptionWarning",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "DataWarning",
+    "IdentificationError",
+    "InputError",
+    "SteadfitError",
+    "SteadfitWarning",
+    "__version__",
+    "audit",
+    "influence",
+]
+
+# Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
+_PACKAGES = ("influence",)
+_HOMES = {"audit": "influence"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"steadfit.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"steadfit.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'steadfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Which rows carry an estimate."""

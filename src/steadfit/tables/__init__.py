@@ -1,0 +1,1 @@
+"""Files and frames in; formulas and the record of dropped rows. Private."""
