@@ -1,0 +1,27 @@
+"""The choice between the plain and the screened solver."""
+
+import numpy as np
+
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats
+
+from ._dinkelbach import Selection, iterate
+from ._terms import Terms
+
+
+def maximise_ratio(w: Floats, c: Floats, total: float, k: int, start: float = 0.0) -> Selection:
+    """Maximise Σ_S w / (total − Σ_S c) over |S| = k.
+
+    The caller ensures finite float64 terms, c ≥ 0 and k ≤ `largest_valid_k(c, total)`.
+    `start` is a guess at the ratio: it changes the time taken, not the answer.
+    """
+    if not 0 <= k <= w.size:
+        raise InputError(f"k must be between 0 and the number of rows, {w.size:,}; got {k:,}.")
+    if k == 0:
+        return Selection(np.empty(0, dtype=np.intp), 0.0, total, np.inf, 0, 0)
+    return solve(Terms(w, c), float(total), int(k), float(start))
+
+
+def solve(terms: Terms, total: float, k: int, start: float = 0.0) -> Selection:
+    """`maximise_ratio` for any source of terms, and k ≥ 1."""
+    return iterate(*terms.take(), total, k, start)

@@ -1,0 +1,44 @@
+"""Each row's w and c, stored or computed on demand."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadfit._core.types import Floats, Ints
+
+Column: TypeAlias = NDArray[np.floating[Any]]
+
+# Below this many rows NumPy finishes sooner than Numba can be imported.
+SCREEN_FROM = 400_000
+
+
+class Terms(NamedTuple):
+    """A source of w and c. The fields are the leading arguments of the compiled passes.
+
+    With `slope` None, `first` and `second` are w and c. Otherwise they are x and y, and
+    w = sign · weight · x(y − slope · x) and c = weight · x², which spares two arrays of n.
+    """
+
+    first: Column
+    second: Column
+    weights: Column | None = None
+    slope: float | None = None
+    sign: float = 1.0
+
+    @property
+    def n_rows(self) -> int:
+        return self.first.size
+
+    def take(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
+        """w and c at these rows, equal bit for bit to what the compiled passes compute."""
+        first = self.first[rows].astype(np.float64, copy=False)
+        second = self.second[rows].astype(np.float64, copy=False)
+        if self.slope is None:
+            return first, second
+        weighted = first if self.weights is None else first * self.weights[rows]
+        w = self.slope * first
+        np.subtract(second, w, out=w)
+        w *= weighted
+        w *= self.sign
+        return w, weighted * first
