@@ -1,0 +1,155 @@
+"""Columns of a file's text turned into numbers, Booleans, dates or text."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from steadfit._core.errors import DataWarning, InputError
+from steadfit._core.types import Floats, Ints
+from steadfit.tables._numbers import (
+    LARGEST_EXACT_INTEGER,
+    ambiguous_cell,
+    evident_decimal,
+    is_missing,
+    is_number,
+    is_whole,
+    parse_number,
+)
+
+# Fewer than among numbers, because "None" and "-" are often real categories.
+_MISSING_TEXT = frozenset(["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"])
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_LEADING_ZERO = re.compile(r"0\d")
+_DATE = re.compile(
+    r"(\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?, \d{4})"
+    r"(?:([ T])\d\d?:\d\d(:\d\d(\.\d+)?)?)?"
+)
+_DATE_FORMATS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+)
+
+
+def convert_columns(
+    texts: Mapping[str, np.ndarray],
+    rows: Ints,
+    *,
+    decimal: str | None,
+    separator: str | None,
+    marks_elsewhere: Iterable[str] = (),
+) -> dict[str, np.ndarray]:
+    """Type each column of text. One that is not all of one kind stays text.
+
+    A column that does not show its decimal mark takes the one in the rest of the file.
+    """
+    factorised = {name: _distinct(text) for name, text in texts.items()}
+    numeric = {
+        name: evident_decimal(cells)
+        for name, (_, cells) in factorised.items()
+        if all(is_missing(cell) or is_number(cell) for cell in cells)
+    }
+    marks = {*marks_elsewhere, *filter(None, numeric.values())}
+    columns = {}
+    for name, (codes, cells) in factorised.items():
+        values = None
+        if name in numeric:
+            mark = decimal or numeric[name] or _implied_mark(marks, separator)
+            if mark is None:
+                _refuse_ambiguous(name, codes, cells, rows, separator)
+            values = _numbers(cells, mark or ".")
+        if values is None:
+            values = _booleans(cells)
+        if values is None:
+            values = _dates(cells, name)
+        columns[name] = (_text(cells) if values is None else values)[codes]
+    return columns
+
+
+def narrowed(values: Floats) -> np.ndarray:
+    """Integers where every value is one, so that 12 and 12.0 load alike."""
+    is_exact = (np.abs(values) <= LARGEST_EXACT_INTEGER) & (values == np.trunc(values))
+    return values.astype(np.int64) if is_exact.all() else values
+
+
+def _distinct(text: np.ndarray) -> tuple[Ints, list[str]]:
+    codes, cells = pd.factorize(text)
+    return codes, [cell.strip() for cell in cells]
+
+
+def _implied_mark(marks: set[str], separator: str | None) -> str | None:
+    if len(marks) == 1:
+        return next(iter(marks))
+    return "." if separator == "," else None
+
+
+def _refuse_ambiguous(
+    name: str, codes: Ints, cells: list[str], rows: Ints, separator: str | None
+) -> None:
+    # Semicolons are the sign of a locale in which 1.234 may be a thousand.
+    cell = ambiguous_cell(cells, ".," if separator == ";" else ",")
+    if cell is not None:
+        row = rows[np.argmax(codes == cells.index(cell))]
+        raise InputError(
+            f"{cell!r} in column `{name}`, row {row}, may have a decimal mark or a thousands "
+            "separator. Give --decimal '.' or --decimal ','."
+        )
+
+
+def _numbers(cells: list[str], decimal: str) -> np.ndarray | None:
+    present = [cell for cell in cells if not is_missing(cell)]
+    if present and all(map(is_whole, present)):
+        if any(map(_LEADING_ZERO.match, present)):
+            return None
+        largest = max(abs(int(cell)) for cell in present)
+        if largest > LARGEST_EXACT_INTEGER:
+            fits = largest < 2**63 and len(present) == len(cells)
+            return np.array([int(cell) for cell in cells], dtype=np.int64) if fits else None
+    numbers = [np.nan if is_missing(cell) else parse_number(cell, decimal) for cell in cells]
+    return None if None in numbers else narrowed(np.array(numbers, dtype=np.float64))
+
+
+def _booleans(cells: list[str]) -> np.ndarray | None:
+    if not all(cell.lower() in _BOOLEANS or is_missing(cell) for cell in cells):
+        return None
+    values = np.array([_BOOLEANS.get(cell.lower(), np.nan) for cell in cells])
+    return values if np.isnan(values).any() else values.astype(bool)
+
+
+def _dates(cells: list[str], name: str) -> np.ndarray | None:
+    if not all(is_missing(cell) or _DATE.fullmatch(cell) for cell in cells):
+        return None
+    present = [None if is_missing(cell) else cell for cell in cells]
+    first = _DATE.fullmatch(next(filter(None, present)))
+    assert first is not None
+    day, gap, seconds, fraction = first.groups()
+    clock = f"{gap}%H:%M{':%S' if seconds else ''}{'.%f' if fraction else ''}" if gap else ""
+    is_iso = re.fullmatch(r"\d{4}-\d\d?-\d\d?", day)
+    readings = []
+    for form in ["ISO8601"] if is_iso else [form + clock for form in _DATE_FORMATS]:
+        try:
+            readings.append(pd.to_datetime(present, format=form).as_unit("us"))
+        except ValueError:
+            continue
+    if not readings:
+        return None
+    if not all(reading.equals(readings[0]) for reading in readings):
+        warnings.warn(
+            f"Column `{name}` stays text, because {day!r} may have the day or the month first. "
+            "To compare its dates, write them as 2024-01-31.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return None
+    return readings[0].to_numpy()
+
+
+def _text(cells: list[str]) -> np.ndarray:
+    missing = _MISSING_TEXT
+    others = [cell for cell in cells if cell not in missing]
+    # Among two-letter codes, NA is Namibia or North America.
+    if len(others) > 2 and all(len(cell) == 2 and cell.isalpha() for cell in others):
+        missing = missing - {"NA"}
+    return np.array([np.nan if cell in missing else cell for cell in cells], dtype=object)

@@ -1,0 +1,306 @@
+"""CSV, TSV and their kin, plain or gzipped."""
+
+import csv
+import gzip
+import re
+import tempfile
+import unicodedata
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import ftfy
+import numpy as np
+
+from steadfit._core.errors import DataWarning, InputError
+from steadfit._core.types import Ints
+from steadfit.tables import _options
+from steadfit.tables._columns import convert_columns, narrowed
+from steadfit.tables._layout import HEAD_ROWS, TAIL_ROWS, Layout, Row, column_names, find_layout
+from steadfit.tables._numbers import LARGEST_EXACT_INTEGER, evident_decimal, is_missing, is_number
+from steadfit.tables._options import ReadOptions
+from steadfit.tables._sql import connect, file_literal, literal
+
+# On a tie the earlier wins, because commas also occur inside numbers.
+_SEPARATORS = "\t;|,"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_SAMPLE_CHARACTERS = 2**21
+# DuckDB skips empty lines, but they count as rows. NULs are removed first, so this is free.
+_EMPTY_LINE = "\0"
+# Room for notes that hold more separators than the table has columns.
+_SPARE_COLUMNS = 6
+# Up to this many cells, typing columns in Python is quicker than planning a query for them.
+_FEW_CELLS = 20_000
+_FEW_ROWS = 200
+
+
+def read_delimited(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarray], Ints]:
+    """The typed columns, and each row's number in the file."""
+    with connect(may_read_files=True) as connection:
+        cells = _load(connection, path, options)
+        last = cells.last_filled_row()
+        head = cells.rows(0, min(last, (options.header_row or 0) + HEAD_ROWS))
+        tail = cells.rows(max(0, last - TAIL_ROWS), last)
+        layout = find_layout(head, tail, last, options.header_row)
+        rows = cells.keep_data(layout)
+        names = column_names(layout.header, cells.have_values(layout.header))
+
+        quick: dict[int, np.ndarray] = {}
+        marks: set[str] = set()
+        if len(rows) > _FEW_ROWS and len(rows) * len(names) > _FEW_CELLS:
+            guesses, marks = _plain_marks(head[layout.start :], names, options, cells.separator)
+            quick = cells.plain_numbers(guesses)
+        rest = [position for position in names if position not in quick]
+        converted = convert_columns(
+            {names[position]: text for position, text in zip(rest, cells.texts(rest), strict=True)},
+            rows,
+            decimal=options.decimal,
+            separator=cells.separator,
+            marks_elsewhere=marks,
+        )
+    return {n: quick[p] if p in quick else converted[n] for p, n in names.items()}, rows
+
+
+def _plain_marks(
+    sample: list[Row], names: dict[int, str], options: ReadOptions, separator: str
+) -> tuple[dict[int, str], set[str]]:
+    """The decimal mark of each column that starts as numbers ("" if unknown), and those seen."""
+    evident = {}
+    for position in names:
+        cells = [row[position] for row in sample if position < len(row)]
+        if all(is_missing(cell) or is_number(cell) for cell in cells):
+            evident[position] = evident_decimal(cells)
+    seen = set(filter(None, evident.values()))
+    usual = "." if seen == {"."} or (separator == "," and not seen) else ""
+    return {position: options.decimal or mark or usual for position, mark in evident.items()}, seen
+
+
+@dataclass
+class _Cells:
+    """The file's cells as text in columns c0, c1, ... of a DuckDB table, NULL past a row's end."""
+
+    connection: duckdb.DuckDBPyConnection
+    width: int
+    separator: str
+
+    def last_filled_row(self) -> int:
+        [(last,)] = self._fetch(f"SELECT max(rowid) FROM cells WHERE {self._is_filled()}")
+        if last is None:
+            raise InputError("it is empty. Export the table again.")
+        return last + 1
+
+    def rows(self, start: int, stop: int) -> list[Row]:
+        found = self._fetch(f"SELECT * FROM cells WHERE rowid >= {start} AND rowid < {stop}")
+        return [
+            [cell.replace(_EMPTY_LINE, "").strip() for cell in row if cell is not None]
+            for row in found
+        ]
+
+    def keep_data(self, layout: Layout) -> Ints:
+        """Define the view `body` of the data rows, check their lengths and return their numbers."""
+        span = f"rowid >= {layout.start} AND rowid < {layout.stop}"
+        last_named = max((p for p, name in enumerate(layout.header) if name), default=0)
+        beyond = self._is_filled(len(layout.header))
+        found = self.connection.execute(
+            f"SELECT rowid + 1 AS number, c{last_named} IS NULL AS short, {beyond} AS long "
+            f"FROM cells WHERE {span} AND {self._is_filled()}"
+        ).fetchnumpy()
+        rows = found["number"].astype(np.intp)
+        if found["long"].any():
+            raise _long_row_error(rows[found["long"]][0], self.separator)
+        if found["short"].any():
+            short = rows[found["short"]]
+            others = f" ({len(short):,} such rows in all)" if len(short) > 1 else ""
+            warnings.warn(
+                f"Row {short[0]} has fewer cells than the header{others}. The last columns are "
+                "taken as missing there; check that the file is complete.",
+                DataWarning,
+                stacklevel=2,
+            )
+        if len(rows) < layout.stop - layout.start:
+            span += f" AND {self._is_filled()}"
+        self.connection.execute(f"CREATE VIEW body AS SELECT * FROM cells WHERE {span}")
+        return rows
+
+    def have_values(self, header: Row) -> list[bool]:
+        checks = ["true" if name else f"bool_or(trim(c{p}) <> '')" for p, name in enumerate(header)]
+        [(_, *found)] = self._fetch(f"SELECT count(*), {', '.join(checks)} FROM body")
+        return list(map(bool, found))
+
+    def plain_numbers(self, marks: dict[int, str]) -> dict[int, np.ndarray]:
+        """Those of the columns that hold nothing but ordinary numbers and usual missing cells."""
+        numbers = {}
+        casts = [_cast(f"c{position}", mark) for position, mark in marks.items()]
+        for position, values in zip(marks, self._select(casts), strict=True):
+            if not np.ma.is_masked(values):
+                values = np.asarray(values)
+                huge = values[np.abs(values) >= LARGEST_EXACT_INTEGER]
+                if huge.size == 0 or (values != np.trunc(values))[~np.isnan(values)].any():
+                    numbers[position] = narrowed(values)
+        return numbers
+
+    def texts(self, positions: list[int]) -> list[np.ndarray]:
+        return self._select([f"replace(coalesce(c{p}, ''), chr(0), '')" for p in positions])
+
+    def _select(self, expressions: list[str]) -> list[np.ndarray]:
+        if not expressions:
+            return []
+        listed = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(expressions))
+        return list(self.connection.execute(f"SELECT {listed} FROM body").fetchnumpy().values())
+
+    def _fetch(self, query: str) -> list[tuple]:
+        return self.connection.execute(query).fetchall()
+
+    def _is_filled(self, start: int = 0) -> str:
+        """SQL for whether any cell from column `start` on holds more than white space."""
+        joined = ", ".join(f"c{position}" for position in range(start, self.width))
+        filled = rf"regexp_matches(concat({joined}), '[^\s\x00\xa0]')"
+        return f"CASE WHEN c{start} IS NULL THEN false WHEN c{start} >= '!' AND c{start} < '~' " + (
+            f"THEN true ELSE {filled} END"
+        )
+
+
+def _cast(column: str, mark: str) -> str:
+    """SQL for a cell's number: NaN if missing, NULL if it needs a closer look."""
+    # DuckDB would also accept 1_000, and would drop the zeros of an id such as 007.
+    odd = f"contains({column}, '_') OR (ltrim({column}) >= '00' AND ltrim({column}) < '0:')"
+    if mark != ".":
+        odd += f" OR contains({column}, '.')"
+    number = f"replace({column}, ',', '.')" if mark == "," else column
+    return (
+        f"CASE WHEN {column} IS NULL OR {column} IN ('', '.', 'NA') THEN 'nan'::DOUBLE "
+        f"WHEN {odd} THEN NULL ELSE TRY_CAST({number} AS DOUBLE) END"
+    )
+
+
+def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> _Cells:
+    text = _tidied(_decoded(_contents(path), options.encoding))
+    separator = options.separator
+    # A spreadsheet obeys this line and hides it, so it is not counted as a row.
+    if declared := _SEPARATOR_LINE.match(text):
+        separator = separator or declared[1]
+        text = text[declared.end() :]
+    sample = text[:_SAMPLE_CHARACTERS].split("\n")[: (options.header_row or 0) + HEAD_ROWS]
+    separator = separator or _detect_separator(sample[options.header_row or 0 :] or sample)
+    width = max(_row_lengths(sample, separator), default=1)
+    _options.check_size(text.count("\n"), width)
+    width += _SPARE_COLUMNS
+    text = re.sub("\n(?=\n)", "\n" + _EMPTY_LINE, text)
+    if text.startswith("\n"):
+        text = _EMPTY_LINE + text
+    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
+    # DuckDB cannot pad short rows in parallel if a quoted cell might span lines.
+    is_parallel = '"' not in text
+    with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
+        copy = Path(folder, "table.csv")
+        copy.write_text(text, encoding="utf-8", errors="replace", newline="")
+        line_limit = min(_options.MAX_ROW_BYTES, copy.stat().st_size + 1024)
+        del text
+        try:
+            connection.execute(
+                f"CREATE TABLE cells AS SELECT * FROM read_csv({file_literal(copy)}, "
+                f"columns = {{{columns}}}, delim = {literal(separator)}, auto_detect = false, "
+                "header = false, quote = '\"', escape = '\"', new_line = '\\n', "
+                "null_padding = true, nullstr = chr(0) || chr(0), "
+                f"max_line_size = {line_limit}, buffer_size = {2 * line_limit}, "
+                f"parallel = {is_parallel})"
+            )
+        except duckdb.InvalidInputException as error:
+            raise _syntax_error(str(error), separator) from error
+    return _Cells(connection, width, separator)
+
+
+def _contents(path: Path) -> bytes:
+    limit = _options.MAX_TEXT_BYTES
+    too_large = InputError(
+        f"it holds more than {limit / 2**30:g} GiB of text, which is the limit. "
+        "Save it as Parquet, or export only the columns that you need."
+    )
+    if path.stat().st_size > limit:
+        raise too_large
+    with path.open("rb") as raw:
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        pieces, size = [], 0
+        while piece := stream.read(2**24):
+            pieces.append(piece)
+            size += len(piece)
+            if size > limit:
+                raise too_large
+    return b"".join(pieces)
+
+
+def _decoded(contents: bytes, encoding: str | None) -> str:
+    try:
+        return contents.decode(encoding) if encoding else ftfy.guess_bytes(contents)[0]
+    except LookupError as error:
+        raise InputError(
+            f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252 or shift-jis."
+        ) from error
+    except UnicodeError as error:
+        raise InputError(f"its text cannot be decoded ({error}). Give the right --encoding.") from (
+            error
+        )
+
+
+def _tidied(text: str) -> str:
+    start = text[:4096]
+    if len(re.findall("[\0-\x08\x0e-\x19]", start)) > max(2, len(start) // 20):
+        raise InputError(
+            "it does not look like text. Save it as CSV, Parquet, Stata, SPSS or Excel; "
+            "if it is text, give --encoding (utf-16-le, for example)."
+        )
+    if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*\{)', start, re.IGNORECASE):
+        raise InputError("it is a web page, XML or JSON, not a table. Save the table as CSV.")
+    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
+    if "\r" in text:
+        text = re.sub("\r\r\n|\r\n|\r", "\n", text)
+    return unicodedata.normalize("NFC", text)
+
+
+def _row_lengths(lines: list[str], separator: str) -> list[int]:
+    lengths: list[int] = []
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    for _ in lines:
+        try:
+            lengths += [len(row) for row in islice(rows, 1) if "".join(row).strip()]
+        except csv.Error:
+            continue  # A cell too long for this reader; DuckDB will read it.
+    return lengths or [line.count(separator) + 1 for line in lines[:1]]
+
+
+def _detect_separator(lines: list[str]) -> str:
+    """The separator that splits most rows into one same number of cells."""
+
+    def agreement(separator: str) -> int:
+        lengths = _row_lengths(lines, separator)
+        split = Counter(length for length in lengths if length > 1)
+        return max(split.values()) if 3 * split.total() > len(lengths) else 0
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) else ","
+
+
+def _long_row_error(row: int | str, separator: str) -> InputError:
+    return InputError(
+        f"row {row} has more cells than the header. Put quotes around any cell that holds "
+        f"{separator!r}, or give the right --separator or --header-row."
+    )
+
+
+def _syntax_error(report: str, separator: str) -> InputError:
+    found = re.search(r"Line: (\d+)", report)
+    row = found[1] if found else "?"
+    if "Expected Number of Columns" in report:
+        return _long_row_error(row, separator)
+    if "Maximum line size" in report:
+        return InputError(
+            f"row {row} is longer than {_options.MAX_ROW_BYTES // 2**20} MiB, which is the limit. "
+            "Look for a quote that is never closed."
+        )
+    return InputError(
+        f"row {row} has a quote that is not closed where its cell ends. Close it, write a quote "
+        'inside a cell as "", or give the right --separator.'
+    )

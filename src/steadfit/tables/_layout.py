@@ -1,0 +1,209 @@
+"""Where the table lies in a sheet or text file: its header, and the notes above and below it."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from steadfit._core.errors import DataWarning, InputError
+from steadfit.tables._frames import shortened
+from steadfit.tables._numbers import is_missing, is_number, is_whole
+
+HEAD_ROWS = 200
+TAIL_ROWS = 50
+
+# Trimmed cells. A row of a text file is as long as it was written.
+Row = Sequence[str]
+
+_SUMMARY_LABEL = re.compile(
+    r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|insgesamt|average|mean):?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The header's cells, and the 0-based range of the rows that hold data."""
+
+    header: Row
+    start: int
+    stop: int
+
+
+def find_layout(
+    head: Sequence[Row], tail: Sequence[Row], n_rows: int, header_row: int | None
+) -> Layout:
+    """Place the table from the first and last rows, and warn of every row that is skipped.
+
+    `tail` ends at the last row that is not blank, which is row `n_rows`.
+    """
+    if header_row is not None and header_row > n_rows:
+        raise InputError(f"--header-row is {header_row}, but there are only {n_rows:,} rows.")
+    numeric = _numeric_columns(head[header_row or 0 :])
+    start = _detect_header(head, numeric) + 1 if header_row is None else header_row
+    header = head[start - 1] if start else [""] * max(map(len, head))
+    if start and not any(header):
+        raise InputError(f"row {start} is blank. Give --header-row the row of column names.")
+    skipped = list(enumerate(head[: max(start - 1, 0)]))
+    if start and start + 1 < n_rows and _is_units_row(head[start], numeric):
+        skipped.append((start, head[start]))
+        start += 1
+    stop = n_rows - _footer_length(tail[max(0, len(tail) - (n_rows - start)) :], header, numeric)
+    skipped += zip(range(stop, n_rows), tail[len(tail) - (n_rows - stop) :], strict=True)
+    _warn_of_skipped([(index, row) for index, row in skipped if any(row)])
+    return Layout(header, start, stop)
+
+
+def column_names(header: Row, has_values: Sequence[bool]) -> dict[int, str]:
+    """A name for each column by position. Columns with no name and no values are left out."""
+    names = {}
+    for position, is_used in enumerate(has_values):
+        name = " ".join(header[position].splitlines()) if position < len(header) else ""
+        if name or is_used:
+            names[position] = name or f"column{position + 1}"
+    taken = set(names.values())
+    copies: Counter[str] = Counter()
+    renamed = []
+    for position, name in names.items():
+        copies[name] += 1
+        if copies[name] > 1:
+            fresh = f"{name}_{copies[name]}"
+            while fresh in taken:
+                fresh += "_"
+            taken.add(fresh)
+            names[position] = fresh
+            renamed.append(f"column {position + 1} (`{name}`) is now `{fresh}`")
+    if renamed:
+        message = f"Some columns share a name: {_first_few(renamed)}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return names
+
+
+def _is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_number(cell)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _numeric_columns(rows: Sequence[Row]) -> list[int]:
+    sample = [row for row in rows if any(row)]
+    lead: Counter[int] = Counter()
+    # The later half is clear of titles.
+    for row in sample[len(sample) // 2 :][:20]:
+        for position, cell in enumerate(row):
+            if not is_missing(cell):
+                lead[position] += 1 if is_number(cell) else -1
+    return [position for position, margin in lead.items() if margin > 0]
+
+
+def _words_over(row: Row, numeric: list[int]) -> int:
+    return sum(_is_word(row[position]) for position in numeric if position < len(row))
+
+
+def _numbers_over(row: Row, numeric: list[int]) -> int:
+    return sum(is_number(row[position]) for position in numeric if position < len(row))
+
+
+def _detect_header(head: Sequence[Row], numeric: list[int]) -> int:
+    """The fullest row of words above the numbers; failing that, the first full row."""
+    if not any(map(any, head)):
+        raise InputError(f"its first {len(head)} rows are blank. Give --header-row.")
+    # A blank first name counts, because pandas and R write one above their row labels.
+    spans = [1 + _filled(row[1:]) if any(row) else 0 for row in head]
+    widest = max(spans)
+    full = [index for index, span in enumerate(spans) if 2 * span > widest]
+    ranks: dict[int, tuple[int, int]] = {}
+    blanks_above = 0
+    for index, row in enumerate(head):
+        blanks_above += not any(row)
+        if 2 * spans[index] <= widest:
+            continue
+        words, numbers = _words_over(row, numeric), _numbers_over(row, numeric)
+        if words > numbers:
+            ranks[index] = (len(set(row[1:]) - {""}), blanks_above)
+        # A line such as "Rows,100" above the header is not yet data.
+        elif numbers and (spans[index] > 2 or index - 1 in ranks or index > full[0] + 10):
+            if not ranks or spans[index] > 2 or not _has_later_header(head, index, numeric):
+                break
+    if ranks:
+        best = max(ranks, key=lambda index: ranks[index])
+        # A header may itself be mostly numbers, such as years, with data right below it.
+        if spans[full[0]] < spans[best] or best == full[0] or widest <= 2 or full[0] in ranks:
+            return best
+    first = head[full[0]]
+    values = [cell for cell in first if is_number(cell)]
+    are_labels = len(set(values)) == len(values) > 1 and all(map(is_whole, values))
+    if are_labels and not any(map(_is_word, first)):
+        steps = {int(b) - int(a) for a, b in zip(values, values[1:], strict=False)}
+        are_labels = len(steps) == 1 and len(values) > 2
+    if numeric and _numbers_over(first, numeric) == len(numeric) and not are_labels:
+        raise InputError(
+            f"row {full[0] + 1} ({_preview(first)}) looks like data, not column names. Give "
+            "--header-row with the row that holds the names, or --header-row 0 if none does."
+        )
+    return full[0]
+
+
+def _has_later_header(head: Sequence[Row], index: int, numeric: list[int]) -> bool:
+    """Whether words stand over the numbers just after a nearby blank row."""
+    for below in range(index + 1, min(index + 8, len(head) - 2)):
+        if not any(head[below]) and any(head[below + 1]):
+            row = head[below + 1]
+            is_new = row not in head[:below]
+            followed = _numbers_over(head[below + 2], numeric) > 0
+            return is_new and followed and _words_over(row, numeric) == len(numeric)
+    return False
+
+
+def _is_units_row(row: Row, numeric: list[int]) -> bool:
+    # One word over a lone numeric column may be a stray value, which must not vanish.
+    is_bracketed = any(cell[:1] in "([" and _is_word(cell) for cell in row)
+    enough = 1 if is_bracketed else 2
+    return _words_over(row, numeric) >= enough and not any(map(is_number, row))
+
+
+def _footer_length(body: Sequence[Row], header: Row, numeric: list[int]) -> int:
+    first_cells = Counter(next(filter(None, row), "") for row in body)
+    width = _filled(header)
+    length = 0
+    for index in range(len(body) - 1, 0, -1):
+        row = body[index]
+        if not any(row):
+            continue
+        label = next(filter(None, row))
+        is_set_apart = any(not any(above) for above in body[max(0, index - 5) : index])
+        is_out_of_place = row.index(label) in numeric
+        is_summary = _SUMMARY_LABEL.fullmatch(label) and first_cells[label] == 1
+        is_short = len(row) < width
+        if _filled(row) == 1 and width > 1:
+            is_note = is_short or is_set_apart or is_out_of_place or ":" in label
+            is_note = is_note or len(label.split()) > 3
+        else:
+            is_sparse = is_short or 2 * _filled(row) <= width
+            is_note = is_sparse and (is_out_of_place or (is_short and is_set_apart))
+            is_note = is_note or (is_out_of_place and " " in label and is_set_apart)
+        if not (is_summary or (is_note and _is_word(label))):
+            break
+        length = len(body) - index
+    return length
+
+
+def _preview(row: Row) -> str:
+    return repr(shortened(", ".join(filter(None, row)), 40))
+
+
+def _first_few(items: list[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")
+
+
+def _warn_of_skipped(rows: list[tuple[int, Row]]) -> None:
+    if rows:
+        listed = _first_few([f"row {index + 1} ({_preview(row)})" for index, row in rows])
+        warnings.warn(
+            f"Skipped as a title, note or total, not data: {listed}. "
+            "If the column names are in another row, give --header-row.",
+            DataWarning,
+            stacklevel=2,
+        )

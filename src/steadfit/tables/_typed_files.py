@@ -1,0 +1,51 @@
+"""Formats that store each column's type: Parquet, Stata and SPSS."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from steadfit._core.errors import InputError
+from steadfit.tables._options import check_size
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    import duckdb
+
+    from steadfit.tables._sql import connect, file_literal
+
+    source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+    try:
+        with connect(may_read_files=True) as connection:
+            table = connection.sql(f"SELECT * FROM {source}")
+            [(n_rows,)] = table.count("*").fetchall()
+            check_size(n_rows, len(table.columns))
+            frame = table.df()
+    except duckdb.Error as error:
+        raise InputError(
+            f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Export it again."
+        ) from error
+    return frame.drop(columns="__index_level_0__", errors="ignore")
+
+
+def read_labelled(path: Path, program: str, encoding: str | None) -> pd.DataFrame:
+    """A Stata or SPSS file. Labelled values keep their codes, as in those programs' own models."""
+    import pyreadstat
+
+    read = pyreadstat.read_dta if program == "Stata" else pyreadstat.read_sav
+    try:
+        with path.open("rb") as stream:
+            _, about = read(stream, metadataonly=True, encoding=encoding)
+            check_size(about.number_rows or 0, about.number_columns or 0)
+            stream.seek(0)
+            frame, about = read(stream, encoding=encoding, output_format="pandas")
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise InputError(
+            f"it is not a readable {program} file ({error}). Save it again from {program}, "
+            "or give --encoding if its text is in an old encoding."
+        ) from error
+    # Both programs store missing text as an empty string.
+    for name, kind in about.readstat_variable_types.items():
+        if kind == "string":
+            frame[name] = frame[name].mask(frame[name] == "", np.nan)
+    return frame
