@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     import pandas as pd
 
     from steadfit._core.types import Floats, Ints
+    from steadfit.report._summary import Summary
 
 Status = Literal["found", "impossible", "not_found"]
 
@@ -124,3 +127,33 @@ class AuditResult:
     def is_significant(self) -> bool:
         """Whether the estimate on all rows is significant at `alpha`."""
         return self.p_value < self.alpha
+
+    def summary(self) -> Summary:
+        """The answer, the evidence and the guarantees, to print or to show in a notebook."""
+        from steadfit.report._influence import summarize
+
+        return summarize(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as JSON values. A number that is not finite becomes None."""
+        from steadfit.report._json import render_dict
+
+        return render_dict(self.summary())
+
+    def to_json(self) -> str:
+        """`to_dict()` as strict JSON."""
+        from steadfit.report._json import render_json
+
+        return render_json(self.summary())
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, which is also written to `path` if given."""
+        from steadfit.report._html import render_page
+
+        return render_page(self.summary(), path)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,53 @@
+"""A summary as a self-contained page, or as a fragment for a notebook."""
+
+import re
+from functools import cache
+from itertools import groupby
+from os import PathLike
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from steadfit._core.outputs import write_atomically
+from steadfit.report._figures import render_svg
+from steadfit.report._summary import Section, Summary
+from steadfit.report._wording import printable
+
+_CODE = re.compile(r"`` (.+?) ``|`([^`]+)`")
+
+
+def render_page(summary: Summary, path: str | PathLike[str] | None = None) -> str:
+    page = _environment().get_template("page.html.j2").render(summary=summary)
+    if path is not None:
+        write_atomically(path, page)
+    return page
+
+
+def render_fragment(summary: Summary) -> str:
+    return _environment().get_template("summary.html.j2").render(summary=summary)
+
+
+def _prose(sentence: str) -> Markup:
+    return Markup(_CODE.sub(r"<code>\1\2</code>", str(escape(printable(sentence)))))
+
+
+def _runs(section: Section) -> list[tuple[str, list[object]]]:
+    """Neighbouring blocks of one kind, so that figures can share a row."""
+    runs = groupby(section.blocks, key=lambda block: type(block).__name__)
+    return [(kind, list(blocks)) for kind, blocks in runs]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("steadfit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        prose=_prose, runs=_runs, svg=lambda figure: Markup(render_svg(figure))
+    )
+    return environment

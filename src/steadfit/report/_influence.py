@@ -1,0 +1,145 @@
+"""An audit's result as a summary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from steadfit.influence._result import AuditResult, Finding, Move, Removal
+from steadfit.report import _wording as words
+from steadfit.report._influence_figures import figures
+from steadfit.report._influence_sentences import (
+    LABELS,
+    answers,
+    found_sets,
+    guarantees,
+    noun,
+    removals,
+)
+from steadfit.report._rows import file_rows_at, rows_frame, rows_table
+from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MAX_NAMES = 12
+
+
+def summarize(result: AuditResult) -> Summary:
+    answer, *further_answers = answers(result)
+    sections = [
+        Section("The picture", figures(result)),
+        Section("The evidence", [Paragraph(_model(result)), _refits(result)]),
+    ]
+    if found_sets(result):
+        sections.append(Section("The rows", _rows(result)))
+    return Summary(
+        title="Influence audit",
+        subject=result.formula,
+        answer=answer,
+        further_answers=further_answers,
+        warnings=result.warnings,
+        sections=sections,
+        guarantees=guarantees(result),
+        settings=result.settings,
+        payload=partial(_payload, result),
+    )
+
+
+def influential_rows(result: AuditResult) -> pd.DataFrame:
+    """The rows of every finding, with their own columns."""
+    return rows_frame(result._data, {name: r.rows for name, r in removals(result).items()})
+
+
+def _listed(names: Sequence[object]) -> str:
+    shown = ", ".join(words.quoted(name) for name in names[:_MAX_NAMES])
+    return shown if len(names) <= _MAX_NAMES else f"{shown} and {len(names) - _MAX_NAMES:,} more"
+
+
+def _model(result: AuditResult) -> str:
+    errors = f"{result.vcov} standard errors"
+    if result.n_clusters is not None:
+        errors += f" on {words.counted(result.n_clusters, 'cluster')}"
+    text = (
+        f"{words.quoted(result.formula)}, by {result.estimator} on "
+        f"{words.counted(result.n_obs, 'row')}, with {errors}."
+    )
+    dropped = [f"{len(rows):,} ({why})" for why, rows in result.dropped_rows.items() if len(rows)]
+    if dropped:
+        text += f" Rows not in the fit: {'; '.join(dropped)}."
+    if result.dropped_columns:
+        text += f" Redundant columns not in the fit: {_listed(result.dropped_columns)}."
+    return text
+
+
+def _refits(result: AuditResult) -> Table:
+    def figures_of(fit: AuditResult | Removal) -> list[str]:
+        if fit.estimate is None:
+            return [""] * 4
+        return [
+            words.number(fit.estimate),
+            words.number(fit.std_error),
+            words.interval(fit.conf_int),
+            words.p_value(fit.p_value, result.alpha),
+        ]
+
+    lines = [["All rows", "0", *figures_of(result)]]
+    for name, removal in removals(result).items():
+        lines.append([LABELS[name], _size(removal), *figures_of(removal)])
+    names = ["Fit", "Removed", "Estimate", "Std. error"]
+    names += [f"{words.level(1 - result.alpha)} interval", "p-value"]
+    columns = [
+        Column(name, cells, is_numeric=name != "Fit")
+        for name, cells in zip(names, zip(*lines, strict=True), strict=True)
+    ]
+    caption = f"The coefficient of {words.quoted(result.term)}"
+    if found_sets(result):
+        caption += f", refitted without each set of {noun(result)}s"
+    return Table(caption=f"{caption}.", columns=columns)
+
+
+def _size(removal: Finding | Move) -> str:
+    if isinstance(removal, Finding) and removal.status == "impossible":
+        return "impossible"
+    return "not found" if removal.size is None else f"{removal.size:,}"
+
+
+def _rows(result: AuditResult) -> list[Block]:
+    roles = [result.unit, result.outcome, result.term, result.formula]
+    roles += [result.settings.get("weights"), result.settings.get("cluster")]
+    blocks: list[Block] = []
+    for name, removal in found_sets(result).items():
+        caption = f"{LABELS[name]}: {words.counted(len(removal.rows), 'row')}"
+        if removal.units is not None:
+            caption += f", where {words.quoted(result.unit)} is {_listed(removal.units)}"
+        is_from_file = file_rows_at(result._data, removal.rows) is not None
+        blocks.append(
+            rows_table(
+                result._data,
+                removal.rows,
+                caption=f"{caption}.",
+                mentioned_in=[str(role) for role in roles if role is not None],
+                how_to_see_all="`--rows OUT.csv` writes them all."
+                if is_from_file
+                else f"`result.{name}.rows` has every position.",
+                is_detail=bool(blocks),
+            )
+        )
+    return blocks
+
+
+def _public_fields(instance: AuditResult | Removal) -> dict[str, Any]:
+    names = (field.name for field in fields(instance))
+    return {name: getattr(instance, name) for name in names if not name.startswith("_")}
+
+
+def _payload(result: AuditResult) -> dict[str, Any]:
+    payload: dict[str, Any] = _public_fields(result) | {"is_significant": result.is_significant}
+    for name, removal in removals(result).items():
+        payload[name] = _public_fields(removal)
+        payload[name]["file_rows"] = file_rows_at(result._data, removal.rows)
+        if isinstance(removal, Finding):
+            payload[name]["is_minimal"] = removal.is_minimal
+    return payload

@@ -1,0 +1,132 @@
+"""An audit's pictures."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steadfit.report import _figures as style
+from steadfit.report._influence_sentences import LABELS, found_sets, noun
+from steadfit.report._summary import Figure
+from steadfit.report._wording import counted, level, number, quoted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from steadfit._core.types import Floats
+    from steadfit.influence._result import AuditResult
+
+_MAX_LEVELS_TO_SPREAD = 6
+
+
+def figures(result: AuditResult) -> list[Figure]:
+    return [
+        Figure(
+            title=f"The estimate as {noun(result)}s are removed",
+            caption=f"Refits of {quoted(result.term)} with their {level(1 - result.alpha)} "
+            "confidence interval. Each marker is a set of its own, so it can lie off the line.",
+            draw=partial(_draw_curve, result),
+        ),
+        Figure(
+            title="Where the rows lie",
+            caption=_scatter_caption(result),
+            draw=partial(_draw_scatter, result),
+        ),
+    ]
+
+
+def _colour_and_marker(name: str) -> tuple[str, str]:
+    position = list(LABELS).index(name)
+    return style.ACCENTS[position], style.MARKERS[position]
+
+
+def _draw_curve(result: AuditResult, axes: Axes) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    curve, sets = result._curve, found_sets(result)
+    axes.axhline(0, color=style.INK, linewidth=0.8)
+    axes.fill_between(curve.sizes, curve.lower, curve.upper, color=style.BLUE, alpha=0.14, lw=0)
+    axes.plot(curve.sizes, curve.estimates, color=style.BLUE, linewidth=1.8)
+
+    points = [(0, result.estimate, result.conf_int, "All rows", style.BLUE, "o")]
+    for name, removal in sets.items():
+        if removal.size and removal.estimate is not None:
+            label = f"{LABELS[name]}: {removal.size:,}"
+            bounds = removal.conf_int or (np.nan, np.nan)
+            points.append(
+                (removal.size, removal.estimate, bounds, label, *_colour_and_marker(name))
+            )
+    for order, (size, estimate, bounds, label, colour, marker) in enumerate(points):
+        axes.plot([size, size], bounds, color=colour, linewidth=1.2)
+        # Earlier findings stay on top where two coincide.
+        axes.plot(
+            size, estimate, marker, color=colour, mec="white", ms=8, label=label, zorder=9 - order
+        )
+
+    last = max(1, *(point[0] for point in points), curve.sizes.max(initial=0))
+    axes.set_xlim(-0.04 * last, 1.04 * last)
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, steps=[1, 2, 5, 10]))
+    axes.set_xlabel(f"{noun(result).capitalize()}s removed")
+    axes.set_ylabel(f"Estimate of {style.axis_name(result.term)}")
+
+
+def _spread(x: Floats) -> float:
+    """How far to jitter a regressor of a few values, whose points would hide one another."""
+    width = np.ptp(x)
+    if width <= 1e-12 * np.abs(x).max():
+        return 0.1
+    levels = np.unique(np.round((x - x.min()) / width, 6))
+    return 0.08 * width * np.diff(levels).min() if len(levels) <= _MAX_LEVELS_TO_SPREAD else 0.0
+
+
+def _scatter_caption(result: AuditResult) -> str:
+    x = result._scatter.x
+    caption = (
+        f"{quoted(result.outcome)} against {quoted(result.term)}, with the other terms "
+        "partialled out of both on all rows."
+    )
+    if _spread(x):
+        caption += " Points are spread sideways so that they can be told apart."
+    if len(x) > style.MAX_POINTS:
+        caption += f" Of {counted(len(x), 'row')}, the extremes and a sample are drawn."
+    return caption
+
+
+def _draw_scatter(result: AuditResult, axes: Axes) -> None:
+    scatter = result._scatter
+    x = scatter.x + _spread(scatter.x) * np.random.default_rng(0).uniform(-1, 1, len(scatter.x))
+    slopes = [(result.estimate, "All rows", style.BLUE, "-")]
+    is_marked = np.zeros(len(x), dtype=bool)
+    marked_groups = []
+    for name, removal in list(found_sets(result).items())[:1]:
+        colour, _ = _colour_and_marker(name)
+        is_marked = np.isin(scatter.rows, removal.rows)
+        label = f"{LABELS[name]}: {counted(len(removal.rows), 'row')}"
+        size = 30 if len(removal.rows) <= 100 else 12
+        marked_groups.append((is_marked, label, colour, size, 0.95))
+        if removal.estimate is not None:
+            slopes.append((removal.estimate, "Without them", colour, "--"))
+    others = (~is_marked, "Other rows" if marked_groups else "Rows", style.MUTED, 11, 0.45)
+
+    for members, label, colour, size, opacity in [others, *marked_groups]:
+        group_x, group_y = x[members], scatter.y[members]
+        drawn = style.thinned(group_x, group_y)
+        axes.scatter(
+            group_x[drawn],
+            group_y[drawn],
+            s=size,
+            color=colour,
+            alpha=opacity,
+            linewidths=0,
+            label=label,
+            rasterized=len(drawn) > style.MAX_VECTOR_POINTS,
+        )
+    ends = np.array([x.min(), x.max()])
+    for slope, label, colour, dashes in slopes:
+        label = f"{label}: slope {number(slope)}"
+        axes.plot(ends, slope * ends, dashes, color=colour, linewidth=1.5, label=label)
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_xlabel(f"{style.axis_name(result.term)}, partialled")
+    axes.set_ylabel(f"{style.axis_name(result.outcome)}, partialled")

@@ -1,0 +1,149 @@
+"""An audit's findings in words, claiming no more than was proven."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from steadfit.influence._result import Finding, Move
+from steadfit.report._wording import counted, level, number, quoted, share
+
+if TYPE_CHECKING:
+    from steadfit.influence._result import AuditResult
+
+LABELS = {
+    "sign_flip": "Sign flip",
+    "significance_change": "Significance change",
+    "significant_reversal": "Significant reversal",
+    "largest_decrease": "Largest decrease",
+    "largest_increase": "Largest increase",
+}
+
+
+def removals(result: AuditResult) -> dict[str, Finding | Move]:
+    """The findings and moves that were asked for, by attribute name."""
+    return {name: removal for name in LABELS if (removal := getattr(result, name)) is not None}
+
+
+def found_sets(result: AuditResult) -> dict[str, Finding | Move]:
+    """Those that remove some rows. The first is the headline."""
+    return {name: removal for name, removal in removals(result).items() if removal.size}
+
+
+def noun(result: AuditResult) -> str:
+    return "row" if result.unit is None else "unit"
+
+
+def answers(result: AuditResult) -> list[str]:
+    """One statement per removal, the headline first; or the estimate, if none was asked for."""
+    asked = removals(result)
+    names = dict.fromkeys([*list(found_sets(result))[:1], *asked])
+    return [_statement(result, name, asked[name]) for name in names] or [
+        f"The estimate of {quoted(result.term)} is {number(result.estimate)}. "
+        "No search for influential rows was asked for."
+    ]
+
+
+def guarantees(result: AuditResult) -> list[str]:
+    asked = removals(result)
+    sentences = []
+    if found_sets(result):
+        sentences.append(
+            "Every figure for a removal is confirmed by refitting the regression without those "
+            "rows, the standard error included."
+        )
+    # Findings that rest on the same argument share a sentence.
+    labels_by_claim: dict[str, list[str]] = {}
+    for name, removal in asked.items():
+        labels_by_claim.setdefault(_claim(removal), []).append(LABELS[name].lower())
+    for claim, labels in labels_by_claim.items():
+        sentences.append(f"{', '.join(labels).capitalize()}: {claim}")
+    if found_sets(result):
+        sentences.append(
+            "The rows are chosen for their effect on the estimate. That does not make them errors "
+            "or outliers, and other sets may do the same. The refits measure sensitivity: they are "
+            "not better estimates, and their p-values are not valid tests."
+        )
+    return sentences
+
+
+def _statement(result: AuditResult, name: str, removal: Finding | Move) -> str:
+    if isinstance(removal, Move):
+        sentence = _move_sentence(result, removal)
+    else:
+        sentence = _finding_sentence(result, removal, _effect(result, name))
+    return " ".join([sentence, *removal.notes])
+
+
+def _effect(result: AuditResult, name: str) -> str:
+    term, at_level = quoted(result.term), f"at the {level(result.alpha)} level"
+    if name == "sign_flip":
+        return f"flips the sign of {term}"
+    if name == "significant_reversal":
+        return f"makes {term} significant {at_level} with the opposite sign"
+    return f"makes {term} {'no longer ' if result.is_significant else ''}significant {at_level}"
+
+
+def _removing(result: AuditResult, size: int, n_rows: int) -> str:
+    amount = f"Removing {size:,} of {counted(result.n_units, noun(result))}"
+    percent = share(size, result.n_units)
+    if result.unit is None:
+        return f"{amount} ({percent})"
+    return f"{amount} of {quoted(result.unit)} ({percent}; {counted(n_rows, 'row')})"
+
+
+def _has_bound(finding: Finding) -> bool:
+    return finding.proof is not None or finding.lower_bound > 1
+
+
+def _finding_sentence(result: AuditResult, finding: Finding, effect: str) -> str:
+    things = f"{noun(result)}s"
+    if finding.status == "impossible":
+        return f"No removal of {things} {effect} (proven)."
+    if finding.size is None:
+        sentence = f"The search found no set of {things} whose removal {effect}."
+        if finding.lower_bound > 1:
+            return f"{sentence} One may still exist, of at least {finding.lower_bound:,} {things}."
+        return f"{sentence} One may still exist."
+    if finding.size == 0:
+        return f"No {things} need to be removed for a result that {effect}."
+    sentence = f"{_removing(result, finding.size, len(finding.rows))} {effect}."
+    if finding.is_minimal:
+        return f"{sentence} No smaller set does (proven)."
+    if _has_bound(finding):
+        return f"{sentence} The minimum lies between {finding.lower_bound:,} and {finding.size:,}."
+    return f"{sentence} No minimum is proven: a smaller set may exist."
+
+
+def _move_sentence(result: AuditResult, move: Move) -> str:
+    term = quoted(result.term)
+    if not move.size:
+        return f"The search found no set of that size to {move.direction} {term}."
+    removing = _removing(result, move.size, len(move.rows))
+    change = f"{term} from {number(result.estimate)} to {number(move.estimate)}"
+    # The best set of a given size can still move the estimate the other way, or not at all.
+    if move.change == 0:
+        sentence = f"{removing} leaves {term} at {number(result.estimate)}."
+    else:
+        sentence = f"{removing} {'lowers' if move.change < 0 else 'raises'} {change}."
+    further = "lower" if move.direction == "decrease" else "higher"
+    if move.is_optimal:
+        return f"{sentence} No set of that size takes it {further} (proven)."
+    return f"{sentence} Another set of that size may take it {further}."
+
+
+def _claim(removal: Finding | Move) -> str:
+    if isinstance(removal, Move):
+        if removal.is_optimal:
+            return "no set of the same size moves the estimate further (proven)."
+        return "the largest move that the search found, not proven to be the largest possible."
+    how = f" ({removal.proof.rstrip('.')})" if removal.proof else ""
+    if removal.status == "impossible":
+        return f"proven impossible{how}."
+    if removal.status == "not_found":
+        bound = f" The lower bound is proven{how}." if removal.lower_bound > 1 else ""
+        return f"the search gave up, which is no evidence that the result would hold.{bound}"
+    if removal.is_minimal:
+        return f"the size is the proven minimum{how}."
+    if _has_bound(removal):
+        return f"the lower bound is proven{how}; the set is the smallest that the search found."
+    return "the set is the smallest that the search found, so its size is only an upper bound."

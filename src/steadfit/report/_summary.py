@@ -1,0 +1,124 @@
+"""The one description of a result that every output is rendered from.
+
+Text here is plain. In sentences, a name between backticks is set as code; table cells and
+figures are shown exactly as given. Renderers do all the escaping.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from steadfit._version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: Sequence[str]
+    is_numeric: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    caption: str
+    columns: Sequence[Column]
+    is_excerpt: bool = False
+    """Whether this is the user's own data, which a renderer may shorten to fit."""
+    total_rows: int | None = None
+    total_columns: int | None = None
+    """The size of the table that this one was cut from."""
+    how_to_see_all: str = ""
+    is_detail: bool = False
+    """Folded away in HTML, and left out of the terminal."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0].cells)
+
+    def cut(self, n_rows: int, n_columns: int) -> Table:
+        return replace(
+            self,
+            columns=[replace(c, cells=c.cells[:n_rows]) for c in self.columns[:n_columns]],
+            total_rows=self.total_rows or self.n_rows,
+            total_columns=self.total_columns or len(self.columns),
+        )
+
+    @property
+    def omissions(self) -> str:
+        """What was cut, in a sentence. Empty if the table is whole."""
+        shown = [
+            f"{kept:,} of {total:,} {noun}"
+            for kept, total, noun in (
+                (self.n_rows, self.total_rows, "rows"),
+                (len(self.columns), self.total_columns, "columns"),
+            )
+            if total is not None and kept < total
+        ]
+        if not shown:
+            return ""
+        return f"Showing the first {' and '.join(shown)}. {self.how_to_see_all}".strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    title: str
+    caption: str
+    draw: Callable[[Axes], None]
+    """Called only for outputs that show pictures. Labelled artists go into the legend."""
+
+
+Block: TypeAlias = Paragraph | Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Summary:
+    """A result put into words, tables and figures. Printing it gives the terminal's text."""
+
+    title: str
+    subject: str
+    """What was analysed, such as the formula."""
+    answer: str
+    further_answers: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    guarantees: Sequence[str] = ()
+    """What is and is not guaranteed."""
+    settings: Mapping[str, Any]
+    """The options that reproduce the result, the seed among them."""
+    payload: Callable[[], Mapping[str, Any]]
+    """The result's attributes for JSON. Called on demand, as they can be long."""
+    version: str = __version__
+
+    def with_input(self, settings: Mapping[str, Any], warnings: Iterable[str]) -> Summary:
+        """Add what only the caller knows: how the data were read, and the warnings from that."""
+        return replace(
+            self,
+            settings={**settings, **self.settings},
+            warnings=tuple(dict.fromkeys([*warnings, *self.warnings])),
+        )
+
+    def __repr__(self) -> str:
+        from steadfit.report._terminal import render_text
+
+        return render_text(self)
+
+    def _repr_html_(self) -> str:
+        from steadfit.report._html import render_fragment
+
+        return render_fragment(self)
