@@ -1,0 +1,107 @@
+"""`steadfit influence`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from steadfit._core.outputs import check_outputs
+from steadfit.cli._options import (
+    DETECT_FORMAT,
+    OUTPUT,
+    PRINT_ONLY,
+    DataFile,
+    OutputFlags,
+    ReadFlags,
+    Seed,
+    Where,
+)
+from steadfit.cli._progress import progress_bar
+from steadfit.cli._steps import deliver, gathered_warnings, read, read_settings
+
+
+def influence(
+    data: DataFile,
+    formula: str,
+    /,
+    *,
+    term: str | None = None,
+    weights: str | None = None,
+    cluster: list[str] | None = None,
+    unit: str | None = None,
+    vcov: str | None = None,
+    alpha: float = 0.05,
+    findings: list[str] | None = None,
+    effort: Literal["low", "normal", "high"] = "normal",
+    k: int | None = None,
+    share: float | None = None,
+    seed: Seed = 0,
+    where: Where = None,
+    rows: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
+    output: OutputFlags = PRINT_ONLY,
+    reading: ReadFlags = DETECT_FORMAT,
+) -> None:
+    """Find the fewest rows whose removal overturns a regression's result.
+
+    Example: steadfit influence trial.csv "profit ~ treatment" --report audit.html
+
+    Parameters
+    ----------
+    formula
+        The regression, as in "y ~ x + log(z) + C(region)". Backticks quote an odd column name.
+    term
+        The coefficient to audit. By default, the first regressor written.
+    weights
+        A column of analytic weights.
+    cluster
+        A column to cluster the standard errors on. Give the flag twice for two.
+    unit
+        A column whose values are removed whole, such as a village or a firm.
+    vcov
+        The standard errors: iid, HC0 to HC3, CR0 or CR1. By default HC1, or CR1 with --cluster.
+    alpha
+        The significance level.
+    findings
+        all (the default), none, or some of sign_flip,significance_change,significant_reversal.
+    effort
+        How hard to search.
+    k
+        Also find the largest move in each direction from removing this many rows.
+    share
+        The same for a share of the rows, such as 0.01.
+    rows
+        Write the rows of each finding, with their own columns, to this CSV file.
+    """
+    check_outputs([output.report, rows], [data])
+
+    from steadfit.influence import audit
+    from steadfit.report._influence import influential_rows
+    from steadfit.tables._export import csv_text
+
+    with gathered_warnings() as warnings, progress_bar() as progress:
+        result = audit(
+            formula,
+            read(data, reading),
+            term=term,
+            weights=weights,
+            cluster=cluster[0] if cluster and len(cluster) == 1 else cluster,
+            unit=unit,
+            vcov=vcov,
+            alpha=alpha,
+            findings=_finding_names(findings or ["all"]),
+            effort=effort,
+            k=k,
+            share=share,
+            where=where,
+            random_state=seed,
+            progress=progress,
+        )
+    summary = result.summary().with_input(read_settings(data, reading), warnings)
+    deliver(summary, output, {} if rows is None else {rows: csv_text(influential_rows(result))})
+
+
+def _finding_names(typed: list[str]) -> str | list[str]:
+    names = [name.strip().replace("-", "_") for name in ",".join(typed).split(",")]
+    if names == ["none"]:
+        return []
+    return "all" if names == ["all"] else names

@@ -1,0 +1,46 @@
+"""The options that every analysis shares."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+OUTPUT = Group("Output", sort_key=10)
+READING = Group("Reading the file (each is detected if left out)", sort_key=11)
+
+DataFile = Annotated[
+    Path, Parameter(help="A CSV or TSV (also gzipped), Parquet, Stata, SPSS or Excel file.")
+]
+Where = Annotated[
+    str | None, Parameter(help='Use only the rows that meet a condition, as in "year >= 2000".')
+]
+Seed = Annotated[int, Parameter(help="The seed of everything random.")]
+
+
+@Parameter(name="*", group=READING)
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags:
+    separator: str | None = None
+    """The character between the fields of a text file, or the word tab."""
+    decimal: str | None = None
+    """The decimal mark: "." or ","."""
+    encoding: str | None = None
+    """The text encoding, such as utf-8 or cp1252."""
+    sheet: str | None = None
+    """The sheet of an Excel file: its name, or its number from 1."""
+    header_row: int | None = None
+    """The line that holds the column names, counted from 1; 0 if there is none."""
+
+
+@Parameter(name="*", group=OUTPUT)
+@dataclass(frozen=True, kw_only=True)
+class OutputFlags:
+    json: Annotated[bool, Parameter(show_default=False)] = False
+    """Print the result as JSON, and nothing else, on standard output."""
+    report: Path | None = None
+    """Write a self-contained HTML report to this file."""
+
+
+DETECT_FORMAT = ReadFlags()
+PRINT_ONLY = OutputFlags()

@@ -1,0 +1,41 @@
+"""A progress bar on standard error, for work that takes long enough to need one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from steadfit._core.types import Progress
+
+QUIET_SECONDS = 1.5
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("")
+    shown_from = monotonic() + QUIET_SECONDS
+
+    def update(stage: str, done: int, total: int) -> None:
+        if console.is_terminal and monotonic() >= shown_from:
+            bar.update(task, description=stage, completed=done, total=total)
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,75 @@
+"""The steps that every analysis shares: read, gather warnings, deliver."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steadfit._core.errors import SteadfitWarning
+from steadfit._core.outputs import write_atomically
+from steadfit.cli._options import OutputFlags, ReadFlags
+from steadfit.report._wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from steadfit.report._summary import Summary
+
+
+def read(path: Path, flags: ReadFlags) -> pd.DataFrame:
+    from steadfit.tables._read import ReadOptions, read_table
+
+    return read_table(path, ReadOptions(**asdict(flags)))
+
+
+def read_settings(path: Path, flags: ReadFlags) -> dict[str, Any]:
+    """How the data were read. Reports get passed on, so they do not name the user's folders."""
+    given = {name: value for name, value in asdict(flags).items() if value is not None}
+    return {"data": path.name, **given}
+
+
+@contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """Collect Steadfit's warnings as sentences. Those of other libraries show as usual."""
+    messages: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def gather(message: Warning | str, category: type[Warning], *where: Any) -> None:
+            if issubclass(category, SteadfitWarning):
+                messages.append(str(message))
+            else:
+                show(message, category, *where)
+
+        warnings.simplefilter("always", SteadfitWarning)
+        warnings.showwarning = gather  # type: ignore[assignment]
+        yield messages
+
+
+def deliver(summary: Summary, flags: OutputFlags, files: Mapping[Path, str] | None = None) -> None:
+    """Write the report and any other `files`, then print the result."""
+    contents = dict(files or {})
+    if flags.report is not None:
+        from steadfit.report._html import render_page
+
+        contents[flags.report] = render_page(summary)
+    for path, content in contents.items():
+        write_atomically(path, content)
+
+    if flags.json:
+        from steadfit.report._json import render_json
+
+        print(render_json(summary), flush=True)
+        for warning in summary.warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+    else:
+        from steadfit.report._terminal import print_summary
+
+        print_summary(summary)
+    for path in contents:
+        print(f"Wrote {printable(path)}", file=sys.stderr)
