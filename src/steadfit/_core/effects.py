@@ -1,0 +1,163 @@
+"""Fixed effects, absorbed without dummy columns.
+
+The effect with the most levels is removed by group means. The others are then solved through
+their Schur complement, which has one row per level: directly when it is small, and otherwise by
+conjugate gradients. Rows with zero weight do not shape the effects but still get residuals.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from steadfit._core.errors import ConvergenceError
+from steadfit._core.types import Floats, Ints, Mask
+
+MAX_ITERATIONS = 10_000
+_MAX_DIRECT_LEVELS = 2_000
+_TOLERANCE = 1e-12
+
+
+class Absorber:
+    """Weighted projection off one or more sets of group effects, given as integer codes."""
+
+    def __init__(self, effects: Sequence[Ints], weights: Floats, keep: Mask) -> None:
+        self._groups, *rest = sorted(effects, key=lambda codes: -int(codes.max()))
+        self._weights = weights * keep
+        self._mass = np.bincount(self._groups, self._weights)
+        self._mean_weights, self._mean_mass = self._weights, self._mass
+        if not self._mass.all():
+            # A group that has left entirely is centred on its own mean.
+            emptied = (self._mass == 0)[self._groups]
+            self._mean_weights = np.where(emptied, weights, self._weights)
+            self._mean_mass = np.maximum(np.bincount(self._groups, self._mean_weights), 1e-300)
+        starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in rest)])
+        self._levels = [codes + start for codes, start in zip(rest, starts, strict=False)]
+        self._n_levels = int(starts[-1])
+        self.is_direct = is_direct(len(self._mass), self._n_levels, len(weights))
+        if rest:
+            self._level_mass = self._level_sums(self._weights)
+            self._shares = self._level_shares()
+            if self.is_direct:
+                self._inverse = self._invert_complement()
+
+    def residualise(self, column: Floats) -> Floats:
+        means = np.bincount(self._groups, self._mean_weights * column) / self._mean_mass
+        residual = column - means[self._groups]
+        if self._levels:
+            sums = self._level_sums(self._weights * residual)
+            effects = self._inverse @ sums if self.is_direct else self._iterate(sums, residual)
+            residual += (self._shares @ effects)[self._groups]
+            for levels in self._levels:
+                residual -= effects[levels]
+        return residual
+
+    def hat_diagonal(self) -> Floats:
+        """d′(D′WD)⁺d for each row's dummies d; only approximate unless `is_direct`."""
+        diagonal = self._reciprocal_mass[self._groups]
+        if not self._levels:
+            return diagonal
+        if not self.is_direct:
+            alone = sum(1 / np.maximum(self._level_mass, 1e-150)[each] for each in self._levels)
+            return np.maximum(diagonal, alone)
+        diagonal += np.einsum("gl,gl->g", self._spread, self._shares)[self._groups]
+        for levels in self._levels:
+            diagonal -= 2 * self._spread[self._groups, levels]
+            for others in self._levels:
+                diagonal += self._inverse[levels, others]
+        return diagonal
+
+    def hat_column(self, row: int) -> Floats:
+        """d′(D′WD)⁺d_row for each row's dummies d. `row` must have weight."""
+        if self._levels and not self.is_direct:
+            spike = np.zeros(len(self._groups))
+            spike[row] = 1 / self._weights[row]
+            return spike - self.residualise(spike)
+        group = self._groups[row]
+        column = (self._groups == group) * self._reciprocal_mass[group]
+        if self._levels:
+            effects = sum(self._inverse[each[row]] for each in self._levels) - self._spread[group]
+            column -= (self._shares @ effects)[self._groups]
+            for levels in self._levels:
+                column += effects[levels]
+        return column
+
+    @cached_property
+    def _reciprocal_mass(self) -> Floats:
+        return 1 / np.maximum(self._mass, 1e-150)
+
+    @cached_property
+    def _spread(self) -> Floats:
+        return self._shares @ self._inverse
+
+    def _level_sums(self, values: Floats) -> Floats:
+        return np.sum([np.bincount(each, values, self._n_levels) for each in self._levels], axis=0)
+
+    def _level_shares(self) -> Floats:
+        """For each group, the share of its weight that lies in each level of the other effects."""
+        shares = self._mean_weights / self._mean_mass[self._groups]
+        shape = (len(self._mass), self._n_levels)
+        if self.is_direct:
+            cells = np.concatenate([self._groups * shape[1] + each for each in self._levels])
+            tiled = np.tile(shares, len(self._levels))
+            return np.bincount(cells, tiled, shape[0] * shape[1]).astype(float).reshape(shape)
+        return sum(sparse.csr_array((shares, (self._groups, each)), shape) for each in self._levels)
+
+    def _invert_complement(self) -> Floats:
+        size = self._n_levels
+        complement = -(self._shares.T * self._mass) @ self._shares
+        for levels in self._levels:
+            for others in self._levels:
+                counts = np.bincount(levels * size + others, self._weights, size * size)
+                complement += counts.reshape(size, size)
+        scale = 1 / np.sqrt(np.where(self._level_mass > 0, self._level_mass, np.inf))
+        scaled = complement * np.outer(scale, scale)
+        inverse = np.zeros((size, size))
+        if scaled.diagonal().max() > 1e-11:
+            factor, pivots, rank, _ = lapack.dpstrf(scaled, tol=1e-11)
+            upper = np.triu(lapack.dpotri(factor[:rank, :rank])[0])
+            free = pivots[:rank] - 1
+            inverse[np.ix_(free, free)] = upper + np.triu(upper, 1).T
+        return inverse * np.outer(scale, scale)
+
+    def _iterate(self, sums: Floats, column: Floats) -> Floats:
+        """Conjugate gradients on the singular but consistent system, scaled by level weights."""
+        scale = 1 / np.where(self._level_mass > 0, self._level_mass, np.inf)
+        effects, remainder = np.zeros_like(sums), sums.copy()
+        step = scale * remainder
+        size = remainder @ step
+        enough = _TOLERANCE**2 * (self._weights * column) @ column
+        for _ in range(MAX_ITERATIONS):
+            if size <= enough:
+                return effects
+            image = self._level_sums(self._weights * sum(step[each] for each in self._levels))
+            image -= self._shares.T @ (self._mass * (self._shares @ step))
+            length = size / (step @ image)
+            effects += length * step
+            remainder -= length * image
+            previous, size = size, remainder @ (scale * remainder)
+            step = scale * remainder + size / previous * step
+        raise ConvergenceError(
+            f"Absorbing the fixed effects did not converge in {MAX_ITERATIONS:,} steps, because "
+            "few rows connect their levels. Use coarser effects or the largest connected set."
+        )
+
+
+def is_direct(n_groups: int, n_levels: int, n_rows: int) -> bool:
+    """Whether a table of groups by levels is small enough to hold and factorise."""
+    return n_levels <= _MAX_DIRECT_LEVELS and n_groups * n_levels <= max(10_000_000, 8 * n_rows)
+
+
+def without_singletons(effects: Sequence[Ints], keep: Mask) -> Mask:
+    """Drop, until none is left, each row that is alone in a level and so is fitted exactly."""
+    while True:
+        alone = np.zeros_like(keep)
+        for codes in effects:
+            single = np.bincount(codes, keep) == 1
+            if single.any():
+                alone |= keep & single[codes]
+        if not alone.any():
+            return keep
+        keep = keep & ~alone

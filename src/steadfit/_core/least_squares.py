@@ -1,0 +1,110 @@
+"""Weighted projection off dense columns and absorbed effects, with scale-free rank decisions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from steadfit._core.effects import Absorber
+from steadfit._core.types import Floats, Ints, Mask
+
+# A column is redundant when what the others leave of it is this share of its spread...
+_COLLINEAR = 1e-8
+# ...or is no more than the rounding in its stored values.
+_ROUNDING = 1e-13
+_WELL_CONDITIONED = 1e-5
+
+
+class Projection:
+    """Least squares on `columns` (one per row of the array) and `effects`, over the rows kept.
+
+    Rows that are not kept shape nothing, and get out-of-sample residuals. Of several collinear
+    columns the later ones are left out; `independent` marks those in use.
+    """
+
+    def __init__(
+        self, columns: Floats, effects: Sequence[Ints], weights: Floats, keep: Mask
+    ) -> None:
+        self.weights = weights * keep
+        self._absorber = Absorber(effects, weights, keep) if effects else None
+        scaled = np.zeros_like(columns)
+        floors = np.full(len(columns), np.inf)
+        for place, column in enumerate(columns):
+            centred, spread, floor = self._centre(column)
+            if spread > floor:
+                np.divide(centred, spread, out=scaled[place])
+                floors[place] = floor / spread
+        self.basis, self.independent = self._orthonormalise(scaled, floors)
+
+    @property
+    def has_exact_leverage(self) -> bool:
+        return self._absorber is None or self._absorber.is_direct
+
+    def norm(self, column: Floats) -> float:
+        return float(np.sqrt((self.weights * column) @ column))
+
+    def partial_out(self, column: Floats) -> tuple[Floats, float]:
+        """The residual to full accuracy, and the norm at or below which it is only rounding."""
+        residual, spread, floor = self._centre(column)
+        residual = self._off_basis(residual)
+        if self.norm(residual) < 1e-3 * spread:
+            residual = self.residualise(residual)
+        return residual, floor
+
+    def residualise(self, column: Floats) -> Floats:
+        return self._off_basis(self._absorber.residualise(column) if self._absorber else column)
+
+    def hat_diagonal(self) -> Floats:
+        """x′(X′WX)⁺x for each row x. Times the row's weight, this is its leverage."""
+        diagonal = np.einsum("pn,pn->n", self.basis, self.basis)
+        return diagonal + self._absorber.hat_diagonal() if self._absorber else diagonal
+
+    def hat_column(self, row: int) -> Floats:
+        """x′(X′WX)⁺x_row for each row x."""
+        column = self.basis[:, row] @ self.basis
+        return column + self._absorber.hat_column(row) if self._absorber else column
+
+    def _off_basis(self, column: Floats) -> Floats:
+        if not len(self.basis):
+            return column
+        return column - (self.basis @ (self.weights * column)) @ self.basis
+
+    def _centre(self, column: Floats) -> tuple[Floats, float, float]:
+        size = spread = self.norm(column)
+        if self._absorber:
+            column = self._absorber.residualise(column)
+            spread = self.norm(column)
+            if spread < 1e-3 * size:
+                # A large offset leaves its rounding behind; a second pass takes that out.
+                column = self._absorber.residualise(column)
+                spread = self.norm(column)
+        return column, spread, max(_COLLINEAR * spread, _ROUNDING * size)
+
+    def _orthonormalise(self, scaled: Floats, floors: Floats) -> tuple[Floats, Mask]:
+        independent = np.isfinite(floors)
+        if not independent.all():
+            scaled, floors = scaled[independent], floors[independent]
+        if len(scaled) <= 1:
+            return scaled, independent
+        rooted = scaled * np.sqrt(self.weights)
+        gram = rooted @ rooted.T
+        if np.linalg.eigvalsh(gram)[0] > max(_WELL_CONDITIONED, floors.max() ** 2):
+            return np.linalg.inv(np.linalg.cholesky(gram)) @ scaled, independent
+        triangle = np.linalg.qr(rooted.T, mode="r")
+        chosen = _independent_columns(triangle, floors)
+        independent[independent] = chosen
+        basis = np.linalg.solve(np.linalg.qr(triangle[:, chosen], mode="r").T, scaled[chosen])
+        polish = np.linalg.cholesky((basis * self.weights) @ basis.T)
+        return np.linalg.solve(polish, basis), independent
+
+
+def _independent_columns(triangle: Floats, floors: Floats) -> Mask:
+    """Gram-Schmidt in the order written, so that the later of two copies is the one dropped."""
+    basis = np.zeros_like(triangle.T)
+    chosen = np.zeros(len(floors), dtype=bool)
+    for place, column in enumerate(triangle.T):
+        for _ in range(2):
+            column = column - (basis[:place] @ column) @ basis[:place]
+        length = np.linalg.norm(column)
+        if length > floors[place]:
+            basis[place], chosen[place] = column / length, True
+    return chosen

@@ -1,0 +1,116 @@
+"""Searches and proofs, joined into the three conclusions that a removal can overturn."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steadfit._core.types import Progress
+from steadfit.influence._models.fit import Fit, Model
+from steadfit.influence._proofs.certificate import Certificate
+from steadfit.influence._proofs.prove import after_search, before_search
+from steadfit.influence._search.goal import Goal
+from steadfit.influence._search.searcher import Searcher
+from steadfit.influence._search.state import Candidate
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The best set found for one goal, if any, and what is proven about smaller ones."""
+
+    best: Candidate | None
+    certificate: Certificate
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Investigation:
+    """Each conclusion is worked out once, on first use, and may build on the others."""
+
+    model: Model
+    fit: Fit
+    alpha: float
+    null: float
+    effort: float
+    rng: np.random.Generator
+    progress: Progress
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        return Searcher(self.model, self.fit, self.effort, self.rng, self.progress)
+
+    @property
+    def side(self) -> int:
+        return -1 if self.fit.estimate.value < self.null else 1
+
+    @cached_property
+    def sign_flip(self) -> Verdict:
+        goal = Goal(self.side, "estimate", self.alpha, self.null)
+        return self._exact_fit or self._no_sign or self._settle(goal, "Sign flip")
+
+    @cached_property
+    def significant_reversal(self) -> Verdict:
+        return self._exact_fit or self._no_sign or self._far_side
+
+    @cached_property
+    def significance_change(self) -> Verdict:
+        if self._exact_fit:
+            return self._exact_fit
+        if self.fit.estimate.p_value(self.null) < self.alpha:
+            return self._settle(Goal(self.side, "near", self.alpha, self.null), "Significance")
+        # An insignificant estimate can become significant with either sign.
+        same = self._settle(Goal(-self.side, "far", self.alpha, self.null), "Significance")
+        opposite = self._far_side
+        weaker = min(same.certificate, opposite.certificate, key=lambda each: each.lower_bound)
+        if opposite.best and (not same.best or opposite.best.size < same.best.size):
+            note = "It becomes significant with the opposite sign."
+            return Verdict(opposite.best, weaker, () if self._no_sign else (note,))
+        return Verdict(same.best, weaker)
+
+    @cached_property
+    def _far_side(self) -> Verdict:
+        # A significant opposite sign is an opposite sign, so the sign's bound carries over.
+        known = Certificate() if self._no_sign else self.sign_flip.certificate
+        goal = Goal(self.side, "far", self.alpha, self.null)
+        return self._settle(goal, "Significant reversal", replace(known, witness=None))
+
+    @cached_property
+    def _exact_fit(self) -> Verdict | None:
+        if self.fit.linear.residuals.any():
+            return None
+        return self._impossible(
+            "the exact fit",
+            "The outcome is constant or fitted exactly, so every removal gives the same estimate.",
+        )
+
+    @cached_property
+    def _no_sign(self) -> Verdict | None:
+        if self.fit.estimate.value != self.null:
+            return None
+        return self._impossible(
+            "definition", f"The estimate is exactly {self.null:g}, so it has no sign to overturn."
+        )
+
+    def _impossible(self, method: str, note: str) -> Verdict:
+        return Verdict(None, Certificate(self.model.problem.n_units, method), (note,))
+
+    def _settle(self, goal: Goal, stage: str, known: Certificate | None = None) -> Verdict:
+        n_units = self.model.problem.n_units
+        certificate = known or before_search(self.model, goal)
+        if certificate.lower_bound >= n_units:
+            return Verdict(None, certificate)
+        best = self.searcher.smallest(goal, stage, certificate.lower_bound, certificate.witness)
+        upper = best.size if best else n_units
+        if certificate.lower_bound < upper:
+            self.progress(f"{stage}: proof", 0, 1)
+            certificate = replace(certificate, witness=None)
+            certificate = after_search(self.model, self.fit, goal, certificate, upper, self.effort)
+            self.progress(f"{stage}: proof", 1, 1)
+            if certificate.witness is not None:
+                rival = self.searcher.trim(
+                    goal, stage, certificate.lower_bound, certificate.witness
+                )
+                best = rival if rival and rival.size < upper else best
+        if best and best.size == 1 and not certificate.method:
+            certificate = Certificate(1, "the fact that no set is smaller than one")
+        return Verdict(best, certificate)

@@ -1,0 +1,1 @@
+"""The models that can be audited. Each refits itself on any subset of its rows."""

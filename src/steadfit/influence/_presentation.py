@@ -1,0 +1,108 @@
+"""From sets of units and their refits to results that speak of the user's own rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from steadfit.influence._findings import Verdict
+from steadfit.influence._models.fit import Estimate
+from steadfit.influence._models.variance import estimate_changes
+from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
+from steadfit.influence._search.state import Candidate, refit
+from steadfit.influence._setup import Setup
+
+_SECONDS_FOR_CURVE = 0.4
+
+
+@dataclass(frozen=True)
+class Presenter:
+    setup: Setup
+    index: pd.Index
+    alpha: float
+    null: float
+
+    def finding(self, verdict: Verdict) -> Finding:
+        bound = verdict.certificate.lower_bound
+        exhausted = bound >= self.setup.model.problem.n_units
+        status: Status = "found" if verdict.best else "impossible" if exhausted else "not_found"
+        return Finding(
+            **self._removal(verdict.best, verdict.notes),
+            status=status,
+            lower_bound=int(bound),
+            proof=verdict.certificate.method,
+        )
+
+    def move(self, best: Candidate, direction: Literal["decrease", "increase"]) -> Move:
+        model = self.setup.model
+        single_row = best.size == 1 and model.problem.units is None
+        return Move(
+            **self._removal(best, ()),
+            direction=direction,
+            change=best.estimate.value - self.setup.fit.estimate.value,
+            is_optimal=model.has_exact_updates and single_row,
+        )
+
+    def figures(self, estimate: Estimate) -> dict[str, Any]:
+        return {
+            "estimate": estimate.value,
+            "std_error": estimate.std_error,
+            "p_value": estimate.p_value(self.null),
+            "conf_int": estimate.interval(self.alpha),
+            "n_obs": estimate.n_obs,
+        }
+
+    def scatter(self) -> _Scatter:
+        linear = self.setup.fit.linear
+        x = linear.x / linear.root_weights
+        y = linear.residuals / linear.root_weights + self.setup.fit.estimate.value * x
+        return _Scatter(self.setup.design.record.kept, x, y)
+
+    def curve(self, found: list[Candidate], side: int) -> _Curve:
+        """Refits through the sets found; between two of them, the strongest units leave first."""
+        model, fit = self.setup.model, self.setup.fit
+        towards = [each for each in found if side * (each.estimate.value - fit.estimate.value) < 0]
+        points = {0: fit.estimate} | {each.size: each.estimate for each in towards}
+        order = np.argsort(side * estimate_changes(fit, model.problem), kind="stable")
+        largest = max(points) or max(len(order) // 20, 1)
+        count = int(np.clip(_SECONDS_FOR_CURVE / model.refit_cost, 0, 40))
+        for size in set(np.linspace(0, largest, count + 2, dtype=int).tolist()) - set(points):
+            above = [each for each in towards if each.size > size]
+            units = order[min(above, key=lambda each: each.size).removed[order]] if above else order
+            removed = np.zeros(len(order), dtype=bool)
+            removed[units[:size]] = True
+            if between := refit(model, removed):
+                points[size] = between.estimate
+        sizes = sorted(points)
+        lower, upper = np.array([points[size].interval(self.alpha) for size in sizes]).T
+        estimates = np.array([points[size].value for size in sizes])
+        return _Curve(np.array(sizes), estimates, lower, upper)
+
+    def _removal(self, best: Candidate | None, notes: tuple[str, ...]) -> dict[str, Any]:
+        design = self.setup.design
+        if best is None:
+            units = [] if design.units else None
+            return {
+                "size": None,
+                "rows": np.arange(0),
+                "labels": [],
+                "units": units,
+                "notes": notes,
+            }
+        rows = design.record.kept[self.setup.model.problem.rows_of(best.removed)]
+        stranded = self.setup.fit.estimate.n_obs - len(rows) - best.estimate.n_obs
+        if stranded:
+            notes += (
+                f"The refit also leaves out {stranded:,} more, which the effects fit exactly.",
+            )
+        if best.estimate.std_error == 0:
+            notes += ("The rows that stay are fitted exactly, so the standard error is zero.",)
+        return {
+            "size": best.size,
+            "rows": rows,
+            "labels": self.index[rows].tolist(),
+            "units": pd.Index(design.units.labels)[best.removed].tolist() if design.units else None,
+            "notes": notes,
+            **self.figures(best.estimate),
+        }

@@ -1,0 +1,1 @@
+"""Proofs that no smaller set overturns a result."""

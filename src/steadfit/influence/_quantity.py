@@ -1,0 +1,120 @@
+"""The audited quantity: a coefficient, or a linear combination rewritten as one."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats
+from steadfit.tables._design import Design
+from steadfit.tables._formula import Columns
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Σ multipliers[name]·coefficient(name)."""
+
+    name: str
+    multipliers: Mapping[str, float]
+
+
+def coefficient_columns(design: Design) -> Columns:
+    """Endogenous regressors first. Fixed effects take the intercept's place."""
+    parts = [part for part in (design.endogenous, design.regressors) if part]
+    names = np.array([name for part in parts for name in part.names], dtype=object)
+    terms = np.array([term for part in parts for term in part.terms], dtype=object)
+    values = parts[0].values if len(parts) == 1 else np.vstack([part.values for part in parts])
+    if design.effects and "1" in terms:
+        keep = terms != "1"
+        keep_rows = slice(1, None) if keep[1:].all() else keep
+        return Columns(values[keep_rows], tuple(names[keep]), tuple(terms[keep]))
+    return Columns(values, tuple(names), tuple(terms))
+
+
+def choose_quantity(term: str | Mapping[str, float] | None, columns: Columns) -> Quantity:
+    """`term` names a coefficient, or combines several as `a - b` or {"a": 1, "b": -1}."""
+    if term is None:
+        written = [each for each in columns.terms if each != "1"] or columns.terms
+        if not written:
+            raise InputError("The formula has no coefficient to audit. Add a regressor.")
+        term = written[0]
+    if isinstance(term, str):
+        name = _find_column(term, columns)
+        if name is not None:
+            return Quantity(name, {name: 1.0})
+        pairs = _parse_contrast(term)
+    else:
+        pairs = list(term.items())
+    multipliers: dict[str, float] = {}
+    for part, multiplier in pairs:
+        name = _find_column(part, columns) or _refuse_unknown(part, columns)
+        multipliers[name] = multipliers.get(name, 0.0) + float(multiplier)
+    multipliers = {name: value for name, value in multipliers.items() if value != 0}
+    if not multipliers or not np.isfinite(list(multipliers.values())).all():
+        raise InputError("A contrast needs finite multipliers, at least one of them not zero.")
+    return Quantity(term if isinstance(term, str) else _describe(multipliers), multipliers)
+
+
+def reparametrise(columns: Columns, quantity: Quantity) -> tuple[int, Floats]:
+    """Columns with the same span, and the place of the one whose coefficient is `quantity`."""
+    multipliers = np.array([quantity.multipliers.get(name, 0.0) for name in columns.names])
+    pivot = int(np.flatnonzero(multipliers)[0])
+    if np.count_nonzero(multipliers) == 1 and multipliers[pivot] == 1:
+        return pivot, columns.values
+    x = columns.values[pivot] / multipliers[pivot]
+    values = columns.values - np.outer(multipliers, x)
+    values[pivot] = x
+    return pivot, values
+
+
+def _key(name: str) -> list[str]:
+    """A name without its spacing, backticks or the order of an interaction."""
+    return sorted(re.sub(r"[\s`]", "", name).replace('"', "'").split(":"))
+
+
+def _find_column(name: str, columns: Columns) -> str | None:
+    if name in columns.names:
+        return name
+    for labels in (columns.names, columns.terms):
+        found = [
+            column
+            for column, label in zip(columns.names, labels, strict=True)
+            if _key(label) in (_key(name), _key(f"C({name})"))
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"`{name}` has {len(found)} coefficients. Choose one as the term: {_list(found)}."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _parse_contrast(text: str) -> list[tuple[str, float]]:
+    number = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+    name = r"(?:`[^`]*`|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)|[^-+])+"
+    parts = re.findall(rf"\s*([-+]?)\s*(?:({number})\s*\*)?({name})", text)
+    return [(part.strip(), float(sign + (size or "1"))) for sign, size, part in parts] or [
+        (text, 1)
+    ]
+
+
+def _describe(multipliers: Mapping[str, float]) -> str:
+    parts = (
+        f"{'-' if value < 0 else '+'} {'' if abs(value) == 1 else f'{abs(value):g}*'}{name}"
+        for name, value in multipliers.items()
+    )
+    return " ".join(parts).removeprefix("+ ")
+
+
+def _refuse_unknown(name: str, columns: Columns) -> str:
+    near = difflib.get_close_matches(name, columns.names, n=1)
+    hint = f"Did you mean `{near[0]}`?" if near else f"Its terms are {_list(list(columns.names))}."
+    raise InputError(f"The model has no term `{name}`. {hint}")
+
+
+def _list(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names[:12]) + (", ..." if len(names) > 12 else "")

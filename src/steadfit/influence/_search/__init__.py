@@ -1,0 +1,1 @@
+"""Searches for small overturning sets. Every set that they return has been refitted."""

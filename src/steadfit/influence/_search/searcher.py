@@ -1,0 +1,131 @@
+"""Runs the searches in turn, within a budget, and keeps the best refitted set."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from steadfit._core.types import Ints, Progress
+from steadfit.influence._models.fit import Fit, Model
+from steadfit.influence._search.goal import Goal
+from steadfit.influence._search.greedy import GreedyPath
+from steadfit.influence._search.moves import advance, exchange, minimise
+from steadfit.influence._search.state import Candidate, Refitter, State
+from steadfit.influence._search.tabu import MAX_POOL, Pool
+
+MAX_GREEDY_ROWS = 20_000
+_SECONDS_PER_PASS = 0.25
+
+
+class Searcher:
+    """Searches one model. `effort` multiplies every budget; none of them reads a clock."""
+
+    def __init__(
+        self, model: Model, fit: Fit, effort: float, rng: np.random.Generator, progress: Progress
+    ) -> None:
+        self._model, self._fit, self._effort = model, fit, effort
+        self._rng, self._progress = rng, progress
+        self._n_units = model.problem.n_units
+        self._budget = int(effort * np.clip(_SECONDS_PER_PASS / model.refit_cost, 8, 300)) + 1
+        self._greedy_paths: dict[int, GreedyPath] = {}
+        self._has_updates = model.has_exact_updates and model.problem.units is None
+
+    def smallest(
+        self, goal: Goal, stage: str, lower_bound: int, witness: Ints | None
+    ) -> Candidate | None:
+        """The smallest set found that meets `goal`. It stops early at a proven `lower_bound`."""
+        best = None if witness is None else self.trim(goal, stage, lower_bound, witness)
+        for pace in (*self._paces(), None):
+            most = best.size - 1 if best else self._n_units - 1
+            if most < lower_bound:
+                return best
+            refitter = self._refitter(goal, stage)
+            states: Iterable[State | None]
+            if pace is None:
+                states = map(refitter.remove, self._greedy_sets(goal, most, bool(best)))
+            else:
+                # A set a little above the best may still be trimmed to below it.
+                limit = min(int(1.1 * most) + 2, self._n_units - 1)
+                states = [advance(refitter, refitter.state_of(self._fit), pace, limit)]
+            met = next((state for state in states if state and state.is_met), None)
+            if met and (met := minimise(refitter, met, lower_bound)).size <= most:
+                best = met.candidate
+        if best and best.size > lower_bound and self._has_updates and goal.edge == "estimate":
+            return self._tabu(self._refitter(goal, stage), best, lower_bound)
+        return best
+
+    def trim(self, goal: Goal, stage: str, lower_bound: int, units: Ints) -> Candidate | None:
+        """The smallest set reached from `units` that meets `goal`, if one is."""
+        refitter = self._refitter(goal, stage)
+        state = refitter.remove(units)
+        if state is None or not (state := advance(refitter, state, 0.3, 2 * len(units))).is_met:
+            return None
+        return minimise(refitter, state, lower_bound).candidate
+
+    def furthest(self, side: int, size: int, stage: str) -> Candidate | None:
+        """The set of `size` units found to push the estimate furthest away from `side`."""
+        goal = Goal(side, null=self._fit.estimate.value)
+        found = []
+        for pace in (*self._paces(), None):
+            refitter = self._refitter(goal, stage)
+            if pace is not None:
+                start = refitter.state_of(self._fit)
+                state: State | None = advance(refitter, start, pace, size, until_met=False)
+            elif self._uses_greedy():
+                state = refitter.remove(self._greedy_path(side).first(size))
+            else:
+                continue
+            if state is not None and state.size == size:
+                found.append(exchange(refitter, state, until_met=False).candidate)
+        return min(found, key=lambda each: goal.margin(each.estimate), default=None)
+
+    def _paces(self) -> tuple[float, ...]:
+        if self._budget < 16:
+            return (1.0,)
+        return (0.6, 0.25) if self._budget < 100 else (1.0, 0.3, 0.08)
+
+    def _refitter(self, goal: Goal, stage: str) -> Refitter:
+        def report() -> None:
+            self._progress(stage, min(self._budget - refitter.budget, self._budget), self._budget)
+
+        refitter = Refitter(self._model, goal, self._budget, report)
+        return refitter
+
+    def _uses_greedy(self) -> bool:
+        return self._has_updates and self._fit.estimate.n_obs <= MAX_GREEDY_ROWS * max(
+            self._effort, 1
+        )
+
+    def _greedy_path(self, side: int) -> GreedyPath:
+        if side not in self._greedy_paths:
+            self._greedy_paths[side] = GreedyPath(self._model, self._fit, side)
+        return self._greedy_paths[side]
+
+    def _greedy_sets(self, goal: Goal, most: int, has_rival: bool) -> Iterator[Ints]:
+        if not self._uses_greedy():
+            return iter(())
+        path = self._greedy_path(goal.side)
+        if goal.edge == "estimate":
+            return islice(path.crossings(goal.null, most), self._budget)
+        rows = path.first(most if has_rival else min(most, self._n_units // 2 + 500))
+        sizes = np.linspace(len(rows), 1, min(len(rows), self._budget // 2 + 1), dtype=int)
+        return (rows[:size] for size in sizes[::-1])
+
+    def _tabu(self, refitter: Refitter, best: Candidate, lower_bound: int) -> Candidate:
+        if best.size > MAX_POOL // 2 or self._n_units > MAX_GREEDY_ROWS * 5:
+            return best
+        # Rows that look useful either before or after the best removal.
+        ranks = np.full(self._n_units, np.inf)
+        for state in filter(None, (refitter.state_of(self._fit), refitter.visit(best.removed))):
+            ranks = np.minimum(ranks, np.argsort(np.argsort(state.changes)))
+        ranks[best.removed] = -1
+        rows = np.argsort(ranks, kind="stable")[:MAX_POOL]
+        pool = Pool(self._fit, rows, refitter.goal.side, refitter.goal.null)
+        steps = int(self._effort * min(40 * best.size, 1000))
+        for found in pool.improvements(np.flatnonzero(best.removed), steps, self._rng):
+            state = refitter.remove(found)
+            if state is not None and state.is_met:
+                best = state.candidate
+            if best.size <= lower_bound:
+                break
+        return best

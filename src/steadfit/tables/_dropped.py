@@ -1,0 +1,29 @@
+"""The one record of which rows of the user's table are in use, and why the others are not."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from steadfit._core.types import Ints, Mask
+
+
+@dataclass(frozen=True)
+class RowRecord:
+    """`kept[i]` is the position in the user's table of the i-th row in use."""
+
+    kept: Ints
+    dropped: dict[str, Ints] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, n_rows: int) -> "RowRecord":
+        return cls(np.arange(n_rows))
+
+    def without(self, unusable: Mask, reason: str) -> "RowRecord":
+        """Drop the rows in use that `unusable` marks. A row counts under its first reason."""
+        if not unusable.any():
+            return self
+        rows = np.union1d(self.dropped.get(reason, self.kept[:0]), self.kept[unusable])
+        return RowRecord(self.kept[~unusable], {**self.dropped, reason: rows})
+
+    def describe(self) -> str:
+        return "; ".join(f"{len(rows):,} {reason}" for reason, rows in self.dropped.items())

@@ -1,0 +1,233 @@
+"""Formulas in fixest's style: `y ~ x + z | firm + state^year | d ~ instrument`.
+
+formulaic's quirks stay in this module. It sees every column under a plain alias, so a column
+may be called `class`, `a.b` or `C`, and the user's names are put back afterwards.
+"""
+
+import ast
+import keyword
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula as FormulaicFormula
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats
+from steadfit.tables._frames import require_columns
+
+MAX_FORMULA_LENGTH = 100_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 1_000_000_000
+INTERCEPT = "Intercept"
+
+_FUNCTIONS = {
+    "abs": np.abs,
+    "asinh": np.arcsinh,
+    "cos": np.cos,
+    "log1p": np.log1p,
+    "sin": np.sin,
+    "sqrt": np.sqrt,
+}
+_BUILT_IN = {*TRANSFORMS, *_FUNCTIONS, *keyword.kwlist, "float", "int", "str", "bool"}
+_TOKEN = re.compile(
+    r"""Q\((?P<quote>["'])(?P<called>.*?)(?P=quote)\)
+      | `(?P<ticked>[^`]*)`
+      | "[^"]*" | '[^']*'
+      | \d[\w.]*
+      | (?<![\w.])(?P<name>[^\W\d][\w.]*)(?P<use>\s*\(|\s*=(?!=))?""",
+    re.VERBOSE,
+)
+_ALIAS = re.compile(r"_column\d+_")
+_SHAPE = "Write it as `y ~ x + controls`, and put backticks around an odd column name."
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Numeric columns, one per row of `values`, each with its name and the term it came from."""
+
+    values: Floats
+    names: tuple[str, ...]
+    terms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The parts of a formula. All but `text` speak of columns by their aliases."""
+
+    text: str
+    outcome: str
+    regressors: str
+    effects: tuple[tuple[str, ...], ...]
+    endogenous: str | None
+    instruments: str | None
+    aliases: Mapping[str, str]
+    """The user's name for each alias."""
+
+    def restore(self, text: str) -> str:
+        return _ALIAS.sub(lambda match: self.aliases.get(match[0], match[0]), text)
+
+    def used_as_labels_only(self, alias: str) -> bool:
+        """Whether the column is only ever an effect or inside `C()`, so any text will do."""
+        parts = (self.outcome, self.regressors, self.endogenous, self.instruments)
+        text = " ".join(part for part in parts if part)
+        return text.count(alias) == len(re.findall(rf"\bC\(\s*{alias}\s*[,)]", text))
+
+    def evaluate(
+        self, part: str, data: pd.DataFrame, new_rows: pd.DataFrame | None = None
+    ) -> Columns:
+        """Expand one part over `data`, or over `new_rows` with the levels that `data` has."""
+        _refuse_many_terms(part)
+        try:
+            terms = FormulaicFormula(part, _ordering="none")
+            self._refuse_many_columns(terms, data)
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                matrix = terms.get_model_matrix(
+                    data, context=_FUNCTIONS, na_action="ignore", output="numpy"
+                )
+                spec = matrix.model_spec
+                if new_rows is not None:
+                    matrix = spec.get_model_matrix(new_rows, context=_FUNCTIONS)
+                values = np.ascontiguousarray(np.asarray(matrix).T, dtype=float)
+        except InputError:
+            raise
+        except (FormulaicError, SyntaxError, TypeError, ValueError, RecursionError) as error:
+            cause = self.restore(str(error).partition("\n")[0])
+            raise InputError(f"Cannot use the formula `{self.text}`: {cause} {_SHAPE}") from error
+        sources = [str(term) for term, places in spec.term_indices.items() for _ in places]
+        return Columns(
+            values, tuple(map(self.restore, spec.column_names)), tuple(map(self.restore, sources))
+        )
+
+    def _refuse_many_columns(self, terms: FormulaicFormula, data: pd.DataFrame) -> None:
+        def width(factor: str) -> int:
+            alias = _ALIAS.search(factor)
+            if alias is None:
+                return 1
+            column = data[alias[0]]
+            is_category = factor.startswith("C(") or not pd.api.types.is_numeric_dtype(column)
+            return int(column.nunique()) if is_category else 1
+
+        total = sum(math.prod(width(factor.expr) for factor in term.factors) for term in terms)
+        if total > MAX_COLUMNS or total * len(data) > MAX_CELLS:
+            raise InputError(
+                f"The formula expands to about {total:,} columns on {len(data):,} rows; the limits "
+                f"are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Absorb a category with "
+                "many levels as a fixed effect: `y ~ x | firm`."
+            )
+
+
+def parse_formula(text: str, frame: pd.DataFrame) -> Formula:
+    """Split `text` into its parts, and check that each column it names is in `frame`."""
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise InputError(f"The formula is longer than {MAX_FORMULA_LENGTH:,} characters.")
+    if text.count("`") % 2:
+        raise InputError(f"The formula `{text}` opens a backtick and does not close it.")
+    aliased, aliases = _alias_columns(" ".join(text.splitlines()), frame)
+    main, *extras = (_split(part, "~") for part in _split(aliased, "|"))
+    shapes = [len(sides) for sides in extras]
+    empty = not all(side for sides in (main, *extras) for side in sides)
+    if len(main) != 2 or empty or shapes not in ([], [1], [2], [1, 2]):
+        raise InputError(
+            f"Cannot read the formula `{text}`. {_SHAPE} Fixed effects and instruments follow as "
+            "`y ~ x | firm + year | d ~ instrument`."
+        )
+    outcome, regressors = main
+    # Arithmetic left of the tilde means arithmetic, not a list of terms.
+    if not _ALIAS.fullmatch(outcome) and not re.fullmatch(r"[\w.]+\([^()]*\)|\{.*\}", outcome):
+        if re.search(r"\+", re.sub(r"\(.*\)", "", outcome)):
+            raise InputError(
+                f"The formula `{text}` has several outcomes. Give one, or `I(a + b)` for a sum."
+            )
+        outcome = outcome if outcome.startswith("I(") else f"I({outcome})"
+    effects = _parse_effects(extras[0][0]) if shapes[:1] == [1] else ()
+    endogenous, instruments = extras[-1] if shapes[-1:] == [2] else (None, None)
+    return Formula(text, outcome, regressors, effects, endogenous, instruments, aliases)
+
+
+def _alias_columns(text: str, frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
+    alias_of: dict[str, str] = {}
+    for name in frame.columns:
+        if re.search(r"\w\s+\w", name) and re.search(rf"[~+]\s*{re.escape(name)}", f"+{text}"):
+            raise InputError(f"Put backticks around the column name in the formula: `{name}`.")
+
+    def alias(name: str) -> str:
+        require_columns(frame, [name])
+        return alias_of.setdefault(name, f"_column{len(alias_of)}_")
+
+    def substitute(token: re.Match[str]) -> str:
+        quoted = token["ticked"] if token["called"] is None else token["called"]
+        if quoted is not None:
+            return alias(quoted)
+        name = token["name"]
+        if name is None:
+            return token[0]
+        if name in frame.columns and not token["use"]:
+            return alias(name)
+        owner, dot, attribute = name.partition(".")
+        if dot and token["use"] and owner in frame.columns and owner not in _BUILT_IN:
+            return f"{alias(owner)}.{attribute}{token['use']}"
+        return token[0] if token["use"] or owner in _BUILT_IN else alias(name)
+
+    aliased = _TOKEN.sub(substitute, text)
+    return aliased, {alias: name for name, alias in alias_of.items()}
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split at each separator that is outside brackets and quotes."""
+    depth, start, parts = 0, 0, []
+    for token in re.finditer(r"\"[^\"]*\"|'[^']*'|\S", text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0 and token[0] == separator:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*parts, text[start:].strip()]
+
+
+def _parse_effects(text: str) -> tuple[tuple[str, ...], ...]:
+    if text == "0":
+        return ()
+    text = re.sub(rf"\bC\(\s*({_ALIAS.pattern})\s*\)", r"\1", text)
+    effects = [
+        tuple(name.strip() for name in re.split(r"[\^:]", effect)) for effect in text.split("+")
+    ]
+    if not all(_ALIAS.fullmatch(name) for effect in effects for name in effect):
+        raise InputError(
+            "Fixed effects must be column names joined by `+`, with `^` for an interaction, "
+            "as in `y ~ x | firm + state^year`."
+        )
+    return tuple(dict.fromkeys(effects))
+
+
+def _refuse_many_terms(part: str) -> None:
+    """Count terms without expanding them: `a*b*c*...` doubles with every factor."""
+
+    def count(node: ast.expr) -> float:
+        if not isinstance(node, ast.BinOp):
+            return 1.0
+        left, right = count(node.left), count(node.right)
+        if isinstance(node.op, ast.Pow) and isinstance(node.right, ast.Constant):
+            power = node.right.value if isinstance(node.right.value, int) else 1
+            return min(left, 1e6) ** min(power, 40)
+        if isinstance(node.op, ast.Mult):
+            return left + right + left * right
+        return left * right if isinstance(node.op, ast.MatMult) else left + right
+
+    try:
+        terms = sum(
+            count(ast.parse(term.replace(":", "@").replace("^", "**"), mode="eval").body)
+            for term in _split(part, "+")
+        )
+    except (SyntaxError, RecursionError):
+        return  # formulaic reports what is wrong with it.
+    if terms > 4 * MAX_COLUMNS:
+        raise InputError(
+            f"The formula expands to more than {MAX_COLUMNS:,} terms. Use fewer interactions."
+        )
