@@ -1,6 +1,6 @@
 """Dinkelbach's iteration on arrays held in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from steadfit._core.errors import IdentificationError
 from steadfit._core.types import Floats, Ints
 
 # Two ratios this near, relatively, differ only by the rounding of their sums.
-ROUNDING = 1e-14
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +20,10 @@ class Selection:
     ratio: float
     denominator: float
     """G(S)."""
+    eta: float
+    """The η of the last step, which is `ratio` up to rounding."""
     cutoff: float
-    """The lowest score w + ηc in S, at the η that selected it."""
+    """The k-th largest score w + ηc at that η."""
     n_tied: int
     """Rows outside S whose score equals the cutoff."""
     n_steps: int
@@ -67,11 +69,9 @@ def iterate(
         ratio = (offset + float(w[rows].sum())) / denominator
         # Any rise continues the search: a tiny one can precede a large one when G is small.
         if best is not None and not ratio > eta:
-            if ratio < eta - ROUNDING * abs(eta):
-                return Selection(
-                    best.rows, best.ratio, best.denominator, best.cutoff, best.n_tied, n_steps
-                )
+            if ratio < eta - _ROUNDING * abs(eta):
+                return replace(best, eta=eta, cutoff=cutoff, n_steps=n_steps)
             # The set selected at the optimum itself, so ties do not depend on the start.
-            return Selection(rows, ratio, denominator, cutoff, n_tied, n_steps)
-        best = Selection(rows, ratio, denominator, cutoff, n_tied, n_steps)
+            return Selection(rows, ratio, denominator, eta, cutoff, n_tied, n_steps)
+        best = Selection(rows, ratio, denominator, eta, cutoff, n_tied, n_steps)
         eta = ratio

@@ -11,6 +11,7 @@ from steadfit._core.types import Floats, Ints
 from ._arguments import Direction
 from ._path_search import trace_path
 from ._problem import build_problem
+from ._refine import path_changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,5 +68,5 @@ def influence_path(
     """
     problem = build_problem(x, y, max_k, direction, weights, ridge, size_name="max_k")
     ratios, entries, exits = trace_path(*problem.terms.take(), problem.total, problem.k)
-    changes = np.ldexp(-problem.terms.sign * ratios, problem.exponent)
+    changes = path_changes(problem, ratios, entries, exits)
     return InfluencePath(changes, problem.estimate, direction, entries, exits)

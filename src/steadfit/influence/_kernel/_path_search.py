@@ -50,7 +50,9 @@ def trace_path(w: Floats, c: Floats, total: float, max_k: int) -> tuple[Floats, 
     empty = _End(0, 0.0, np.inf, np.zeros(w.size, dtype=bool))
     largest = _end(iterate(w, c, total, max_k), max_k, w.size)
     pending = [_Range(np.arange(w.size), w, c, empty, largest, total)]
-    ratios, entries, exits = [], [], []
+    ratios: list[Floats] = []
+    entries: list[Ints] = []
+    exits: list[Ints] = []
     while pending:
         span = _narrow(pending.pop())
         low, high = span.low, span.high

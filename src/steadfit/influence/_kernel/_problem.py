@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from steadfit._core.errors import IdentificationError, InputError
 
 from ._arguments import as_column, as_real, as_sign, as_size, require_finite
+from ._moments import sum_moments
 from ._terms import Column, Terms
 from ._validity import SMALLEST_SHARE, largest_valid_k
 
@@ -24,6 +24,7 @@ class Problem:
     terms: Terms
     slope: float
     total: float
+    ridge: float
     k: int
     exponent: int
     """A slope in the user's units is 2**exponent times one in these."""
@@ -31,14 +32,6 @@ class Problem:
     @property
     def estimate(self) -> float:
         return float(np.ldexp(self.slope, self.exponent))
-
-
-class _Moments(NamedTuple):
-    xx: float
-    xy: float
-    yy: float
-    kept: float
-    """A lower bound on the Σx² that is left by any k removals."""
 
 
 def build_problem(
@@ -63,7 +56,8 @@ def build_problem(
             row = int(weights.argmin())
             raise InputError(f"weights must not be negative; position {row} is {weights[row]}.")
 
-    moments, exponent = _moments(x, y, weights, k), 0
+    removable = min(k, x.size)
+    moments, exponent = sum_moments(x, y, weights, removable), 0
     if not all(_SAFE_LOW < size < _SAFE_HIGH for size in (moments.xx, moments.yy)):
         # Missing and infinite values land here too, so clean data need no pass to look for them.
         x, x_exponent = _normalise(x, "x")
@@ -75,7 +69,7 @@ def build_problem(
             ridge = math.ldexp(ridge, -2 * x_exponent - weight_exponent)
         except OverflowError:
             raise InputError("ridge is over 1e308 times Σx². Lower it, or rescale x.") from None
-        moments, exponent = _moments(x, y, weights, k), y_exponent - x_exponent
+        moments, exponent = sum_moments(x, y, weights, removable), y_exponent - x_exponent
 
     total = moments.xx + ridge
     if total == 0:
@@ -87,17 +81,7 @@ def build_problem(
     terms = Terms(x, y, weights, slope, sign)
     if k >= x.size or not moments.kept + ridge > 2 * SMALLEST_SHARE * total:
         _require_valid_size(terms, total, k, size_name)
-    return Problem(terms, slope, total, k, exponent)
-
-
-def _moments(x: Column, y: Column, weights: Column | None, k: int) -> _Moments:
-    with np.errstate(all="ignore"):
-        x, y = x.astype(np.float64, copy=False), y.astype(np.float64, copy=False)
-        weighted_x, weighted_y = (x, y) if weights is None else (x * weights, y * weights)
-        c = weighted_x * x
-        xx = float(c.sum())
-        kept = xx - k * float(c.max())
-        return _Moments(xx, float((weighted_x * y).sum()), float((weighted_y * y).sum()), kept)
+    return Problem(terms, slope, total, ridge, k, exponent)
 
 
 def _normalise(column: Column, name: str) -> tuple[Column, int]:

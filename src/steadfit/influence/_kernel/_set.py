@@ -9,6 +9,7 @@ from steadfit._core.types import Ints
 
 from ._arguments import Direction, as_real
 from ._problem import build_problem
+from ._refine import set_change
 from ._runner_up import find_runner_up
 from ._solve import solve
 
@@ -89,7 +90,7 @@ def most_influential_set(
     second = find_runner_up(problem.terms, best) if runner_up else None
     return InfluentialSet(
         rows=best.rows,
-        change=float(np.ldexp(-problem.terms.sign * best.ratio, problem.exponent)),
+        change=set_change(problem, best),
         estimate=problem.estimate,
         direction=direction,
         n_steps=best.n_steps,

@@ -13,6 +13,11 @@ Column: TypeAlias = NDArray[np.floating[Any]]
 SCREEN_FROM = 400_000
 
 
+def is_large(n_rows: int) -> bool:
+    """Whether this many rows go to the compiled passes."""
+    return n_rows >= SCREEN_FROM
+
+
 class Terms(NamedTuple):
     """A source of w and c. The fields are the leading arguments of the compiled passes.
 
@@ -30,6 +35,12 @@ class Terms(NamedTuple):
     def n_rows(self) -> int:
         return self.first.size
 
+    def view(self, rows: slice) -> "Terms":
+        """A run of rows for a compiled pass."""
+        weights = None if self.weights is None else _read_only(self.weights[rows])
+        first, second = _read_only(self.first[rows]), _read_only(self.second[rows])
+        return Terms(first, second, weights, self.slope, self.sign)
+
     def take(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
         """w and c at these rows, equal bit for bit to what the compiled passes compute."""
         first = self.first[rows].astype(np.float64, copy=False)
@@ -42,3 +53,9 @@ class Terms(NamedTuple):
         w *= weighted
         w *= self.sign
         return w, weighted * first
+
+
+def _read_only(view: Column) -> Column:
+    # Numba compiles again for each mix of writable and read-only arguments.
+    view.flags.writeable = False
+    return view
