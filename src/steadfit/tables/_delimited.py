@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
-import ftfy
 import numpy as np
+from bs4 import UnicodeDammit
 
 from steadfit._core.errors import DataWarning, InputError
 from steadfit._core.types import Ints
@@ -24,12 +24,16 @@ from steadfit.tables._numbers import LARGEST_EXACT_INTEGER, evident_decimal, is_
 from steadfit.tables._options import ReadOptions
 from steadfit.tables._sql import connect, file_literal, literal
 
+# Tried in order, after any byte-order mark. The last accepts every byte.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # On a tie the earlier wins, because commas also occur inside numbers.
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 _SAMPLE_CHARACTERS = 2**21
 # DuckDB skips empty lines, but they count as rows. NULs are removed first, so this is free.
 _EMPTY_LINE = "\0"
+# DuckDB silently drops all that follows an unclosed quote, so the copy ends in a line to look for.
+_LAST_LINE = "\0\0\0"
 # Room for notes that hold more separators than the table has columns.
 _SPARE_COLUMNS = 6
 # Up to this many cells, typing columns in Python is quicker than planning a query for them.
@@ -196,7 +200,9 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
     is_parallel = '"' not in text
     with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
         copy = Path(folder, "table.csv")
-        copy.write_text(text, encoding="utf-8", errors="replace", newline="")
+        with copy.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+            stream.writelines(text[at : at + 2**22] for at in range(0, len(text), 2**22))
+            stream.write(f"\n{_LAST_LINE}\n")
         line_limit = min(_options.MAX_ROW_BYTES, copy.stat().st_size + 1024)
         del text
         try:
@@ -210,6 +216,11 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
             )
         except duckdb.InvalidInputException as error:
             raise _syntax_error(str(error), separator) from error
+    [(n_rows, is_whole)] = connection.execute(
+        f"SELECT count(*), bool_or(c0 = repeat(chr(0), {len(_LAST_LINE)})) FROM cells"
+    ).fetchall()
+    if not is_whole:
+        raise InputError(f"a quote near row {max(n_rows, 1)} is never closed. Close or remove it.")
     return _Cells(connection, width, separator)
 
 
@@ -234,7 +245,9 @@ def _contents(path: Path) -> bytes:
 
 def _decoded(contents: bytes, encoding: str | None) -> str:
     try:
-        return contents.decode(encoding) if encoding else ftfy.guess_bytes(contents)[0]
+        if encoding:
+            return contents.decode(encoding)
+        return UnicodeDammit(contents, user_encodings=_ENCODINGS).unicode_markup or ""
     except LookupError as error:
         raise InputError(
             f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252 or shift-jis."

@@ -116,7 +116,12 @@ def _to_pandas(data: Any) -> pd.DataFrame:
         return data
     if isinstance(data, Mapping):
         try:
-            return pd.DataFrame(dict(data), copy=False)
+            # pandas would turn whole numbers with gaps into floats, and merge large ids.
+            as_given = {
+                name: np.fromiter(cells, dtype=object) if isinstance(cells, list) else cells
+                for name, cells in data.items()
+            }
+            return pd.DataFrame(as_given, copy=False)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The columns do not form a table ({error}). Give each one value per row."
@@ -136,7 +141,7 @@ def _to_pandas(data: Any) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name, dtype in table.schema.items():
         column = table[name]
-        if dtype == nw.Enum:
+        if isinstance(dtype, nw.Enum):
             columns[name] = pd.Categorical(column.to_list(), categories=dtype.categories)
         elif dtype.is_integer() and column.null_count():
             columns[name] = pd.Series(column.to_list(), dtype=object)

@@ -110,40 +110,47 @@ def _detect_header(head: Sequence[Row], numeric: list[int]) -> int:
     """The fullest row of words above the numbers; failing that, the first full row."""
     if not any(map(any, head)):
         raise InputError(f"its first {len(head)} rows are blank. Give --header-row.")
+    lengths = Counter(len(row) for row in head if any(row) and len(row) > 1)
+    width = max(lengths, key=lambda length: (lengths[length], length), default=1)
     # A blank first name counts, because pandas and R write one above their row labels.
-    spans = [1 + _filled(row[1:]) if any(row) else 0 for row in head]
+    spans = [1 + _filled(row[1:width]) if any(row) else 0 for row in head]
     widest = max(spans)
     full = [index for index, span in enumerate(spans) if 2 * span > widest]
-    ranks: dict[int, tuple[int, int]] = {}
-    blanks_above = 0
-    for index, row in enumerate(head):
-        blanks_above += not any(row)
-        if 2 * spans[index] <= widest:
-            continue
+    ranks: dict[int, tuple[int, ...]] = {}
+    for index in full:
+        row = head[index]
         words, numbers = _words_over(row, numeric), _numbers_over(row, numeric)
         if words > numbers:
-            ranks[index] = (len(set(row[1:]) - {""}), blanks_above)
+            blanks_above = sum(not any(above) for above in head[:index])
+            n_names = len(set(row[1:width]) - {""})
+            ranks[index] = (len(row) == width, n_names, blanks_above, not _is_prose(row[0]))
         # A line such as "Rows,100" above the header is not yet data.
-        elif numbers and (spans[index] > 2 or index - 1 in ranks or index > full[0] + 10):
-            if not ranks or spans[index] > 2 or not _has_later_header(head, index, numeric):
-                break
+        elif numbers and (spans[index] > 2 or not _has_later_header(head, index, numeric)):
+            break
     if ranks:
-        best = max(ranks, key=lambda index: ranks[index])
-        # A header may itself be mostly numbers, such as years, with data right below it.
-        if spans[full[0]] < spans[best] or best == full[0] or widest <= 2 or full[0] in ranks:
-            return best
-    first = head[full[0]]
-    values = [cell for cell in first if is_number(cell)]
-    are_labels = len(set(values)) == len(values) > 1 and all(map(is_whole, values))
-    if are_labels and not any(map(_is_word, first)):
-        steps = {int(b) - int(a) for a, b in zip(values, values[1:], strict=False)}
-        are_labels = len(steps) == 1 and len(values) > 2
-    if numeric and _numbers_over(first, numeric) == len(numeric) and not are_labels:
+        return max(ranks, key=lambda index: ranks[index])
+    index = full[0]
+    first = head[index]
+    if _numbers_over(first, numeric) and not (_words_over(first, numeric) or _are_labels(first)):
         raise InputError(
-            f"row {full[0] + 1} ({_preview(first)}) looks like data, not column names. Give "
+            f"row {index + 1} ({_preview(first)}) looks like data, not column names. Give "
             "--header-row with the row that holds the names, or --header-row 0 if none does."
         )
-    return full[0]
+    return index
+
+
+def _is_prose(cell: str) -> bool:
+    return ":" in cell or cell.startswith("#") or len(cell.split()) > 3
+
+
+def _are_labels(row: Row) -> bool:
+    """Whether the row's numbers are years, or count up as 0, 1, 2 do."""
+    cells = [cell for cell in row if is_number(cell)]
+    if not all(map(is_whole, cells)):
+        return False
+    values = [int(cell) for cell in cells]
+    are_years = len(set(values)) == len(values) > 1 and all(1800 <= v <= 2100 for v in values)
+    return are_years or (len(values) > 2 and values == [*range(values[0], values[0] + len(values))])
 
 
 def _has_later_header(head: Sequence[Row], index: int, numeric: list[int]) -> bool:
@@ -160,8 +167,9 @@ def _has_later_header(head: Sequence[Row], index: int, numeric: list[int]) -> bo
 def _is_units_row(row: Row, numeric: list[int]) -> bool:
     # One word over a lone numeric column may be a stray value, which must not vanish.
     is_bracketed = any(cell[:1] in "([" and _is_word(cell) for cell in row)
-    enough = 1 if is_bracketed else 2
-    return _words_over(row, numeric) >= enough and not any(map(is_number, row))
+    has_units = _words_over(row, numeric) >= (1 if is_bracketed else 2)
+    is_dashes = any(row) and all(set(cell) <= set("-–—=:") for cell in row)
+    return is_dashes or (has_units and not any(map(is_number, row)))
 
 
 def _footer_length(body: Sequence[Row], header: Row, numeric: list[int]) -> int:
@@ -178,8 +186,7 @@ def _footer_length(body: Sequence[Row], header: Row, numeric: list[int]) -> int:
         is_summary = _SUMMARY_LABEL.fullmatch(label) and first_cells[label] == 1
         is_short = len(row) < width
         if _filled(row) == 1 and width > 1:
-            is_note = is_short or is_set_apart or is_out_of_place or ":" in label
-            is_note = is_note or len(label.split()) > 3
+            is_note = is_short or is_set_apart or is_out_of_place or _is_prose(label)
         else:
             is_sparse = is_short or 2 * _filled(row) <= width
             is_note = is_sparse and (is_out_of_place or (is_short and is_set_apart))

@@ -54,7 +54,8 @@ def filter_rows(frame: pd.DataFrame, condition: str) -> Mask:
         with connect(may_read_files=False) as connection:
             connection.register("data", pd.DataFrame(used, copy=False))
             result = connection.sql(f"SELECT ({' '.join(tokens)}) AS keep FROM data")
-            if str(result.types[0]) != "BOOLEAN":
+            is_indicator = len(tokens) == 1 and used["c0"].dropna().isin([0, 1]).all()
+            if str(result.types[0]) != "BOOLEAN" and not is_indicator:
                 raise InputError(f"{shown} is not true or false for each row. {_EXAMPLE}")
             keep = np.asarray(np.ma.filled(result.fetchnumpy()["keep"], False), dtype=bool)
     except duckdb.ParserException as error:
