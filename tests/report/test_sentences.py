@@ -85,3 +85,12 @@ def test_rounding_never_misleads():
     assert _wording.share(99_999, 100_000) == ">99.9%"
     assert _wording.number(-1.5e-9) == "-1.500e-09"
     assert _wording.number(1234567.8) == "1,234,568"
+
+
+def test_a_threshold_replaces_the_talk_of_signs():
+    summary = result(
+        settings={"threshold": 1.5}, significance_change=found(), significant_reversal=found()
+    ).summary()
+    assert "takes `x` below 1.5." in summary.answer
+    assert "no longer significant against 1.5 at the 5% level." in summary.further_answers[0]
+    assert "puts `x` significantly below 1.5 at the 5% level." in summary.further_answers[1]

@@ -84,11 +84,11 @@ def influence(
             read(data, reading),
             term=term,
             weights=weights,
-            cluster=cluster[0] if cluster and len(cluster) == 1 else cluster,
+            cluster=cluster,
             unit=unit,
             vcov=vcov,
             alpha=alpha,
-            findings=_finding_names(findings or ["all"]),
+            findings=",".join(findings or ["all"]),
             effort=effort,
             k=k,
             share=share,
@@ -98,10 +98,3 @@ def influence(
         )
     summary = result.summary().with_input(read_settings(data, reading), warnings)
     deliver(summary, output, {} if rows is None else {rows: csv_text(influential_rows(result))})
-
-
-def _finding_names(typed: list[str]) -> str | list[str]:
-    names = [name.strip().replace("-", "_") for name in ",".join(typed).split(",")]
-    if names == ["none"]:
-        return []
-    return "all" if names == ["all"] else names

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from steadfit._core.outputs import write_atomically
 from steadfit.report._figures import render_svg
 from steadfit.report._summary import Section, Summary
-from steadfit.report._wording import printable
+from steadfit.report._wording import printable, setting
 
 _CODE = re.compile(r"`` (.+?) ``|`([^`]+)`")
 
@@ -48,6 +48,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        prose=_prose, runs=_runs, svg=lambda figure: Markup(render_svg(figure))
+        prose=_prose, setting=setting, runs=_runs, svg=lambda figure: Markup(render_svg(figure))
     )
     return environment

@@ -17,6 +17,7 @@ from steadfit.report._influence_sentences import (
     guarantees,
     noun,
     removals,
+    threshold,
 )
 from steadfit.report._rows import file_rows_at, rows_frame, rows_table
 from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table
@@ -97,6 +98,8 @@ def _refits(result: AuditResult) -> Table:
     caption = f"The coefficient of {words.quoted(result.term)}"
     if found_sets(result):
         caption += f", refitted without each set of {noun(result)}s"
+    if threshold(result):
+        caption += f" (p-values against {threshold(result):g})"
     return Table(caption=f"{caption}.", columns=columns)
 
 
@@ -123,7 +126,7 @@ def _rows(result: AuditResult) -> list[Block]:
                 mentioned_in=[str(role) for role in roles if role is not None],
                 how_to_see_all="`--rows OUT.csv` writes them all."
                 if is_from_file
-                else f"`result.{name}.rows` has every position.",
+                else f"The result's `{name}.rows` has every position.",
                 is_detail=bool(blocks),
             )
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steadfit.report import _figures as style
-from steadfit.report._influence_sentences import LABELS, found_sets, noun
+from steadfit.report._influence_sentences import LABELS, found_sets, noun, threshold
 from steadfit.report._summary import Figure
 from steadfit.report._wording import counted, level, number, quoted
 
@@ -46,7 +46,7 @@ def _draw_curve(result: AuditResult, axes: Axes) -> None:
     from matplotlib.ticker import MaxNLocator
 
     curve, sets = result._curve, found_sets(result)
-    axes.axhline(0, color=style.INK, linewidth=0.8)
+    axes.axhline(threshold(result), color=style.INK, linewidth=0.8)
     axes.fill_between(curve.sizes, curve.lower, curve.upper, color=style.BLUE, alpha=0.14, lw=0)
     axes.plot(curve.sizes, curve.estimates, color=style.BLUE, linewidth=1.8)
 
@@ -104,7 +104,7 @@ def _draw_scatter(result: AuditResult, axes: Axes) -> None:
         colour, _ = _colour_and_marker(name)
         is_marked = np.isin(scatter.rows, removal.rows)
         label = f"{LABELS[name]}: {counted(len(removal.rows), 'row')}"
-        size = 30 if len(removal.rows) <= 100 else 12
+        size = 30 if len(removal.rows) <= 100 else 12 if len(removal.rows) <= 1_000 else 4
         marked_groups.append((is_marked, label, colour, size, 0.95))
         if removal.estimate is not None:
             slopes.append((removal.estimate, "Without them", colour, "--"))

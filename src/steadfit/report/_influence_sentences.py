@@ -33,6 +33,11 @@ def noun(result: AuditResult) -> str:
     return "row" if result.unit is None else "unit"
 
 
+def threshold(result: AuditResult) -> float:
+    """The value against which sign and significance are judged."""
+    return result.settings.get("threshold", 0.0)
+
+
 def answers(result: AuditResult) -> list[str]:
     """One statement per removal, the headline first; or the estimate, if none was asked for."""
     asked = removals(result)
@@ -76,6 +81,13 @@ def _statement(result: AuditResult, name: str, removal: Finding | Move) -> str:
 
 def _effect(result: AuditResult, name: str) -> str:
     term, at_level = quoted(result.term), f"at the {level(result.alpha)} level"
+    if null := threshold(result):
+        side = "above" if result.estimate < null else "below"
+        if name == "sign_flip":
+            return f"takes {term} {side} {null:g}"
+        if name == "significant_reversal":
+            return f"puts {term} significantly {side} {null:g} {at_level}"
+        at_level = f"against {null:g} {at_level}"
     if name == "sign_flip":
         return f"flips the sign of {term}"
     if name == "significant_reversal":
@@ -104,8 +116,6 @@ def _finding_sentence(result: AuditResult, finding: Finding, effect: str) -> str
         if finding.lower_bound > 1:
             return f"{sentence} One may still exist, of at least {finding.lower_bound:,} {things}."
         return f"{sentence} One may still exist."
-    if finding.size == 0:
-        return f"No {things} need to be removed for a result that {effect}."
     sentence = f"{_removing(result, finding.size, len(finding.rows))} {effect}."
     if finding.is_minimal:
         return f"{sentence} No smaller set does (proven)."
@@ -136,14 +146,16 @@ def _claim(removal: Finding | Move) -> str:
         if removal.is_optimal:
             return "no set of the same size moves the estimate further (proven)."
         return "the largest move that the search found, not proven to be the largest possible."
-    how = f" ({removal.proof.rstrip('.')})" if removal.proof else ""
+    how = f" by {removal.proof}" if removal.proof else ""
     if removal.status == "impossible":
         return f"proven impossible{how}."
     if removal.status == "not_found":
         bound = f" The lower bound is proven{how}." if removal.lower_bound > 1 else ""
         return f"the search gave up, which is no evidence that the result would hold.{bound}"
+    if removal.size == 1:
+        return "no set is smaller than one."
     if removal.is_minimal:
-        return f"the size is the proven minimum{how}."
+        return f"no smaller set does it, as proven{how}."
     if _has_bound(removal):
         return f"the lower bound is proven{how}; the set is the smallest that the search found."
     return "the set is the smallest that the search found, so its size is only an upper bound."

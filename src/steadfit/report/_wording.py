@@ -72,6 +72,13 @@ def level(probability: float) -> str:
     return f"{100 * probability:.10g}%"
 
 
+def setting(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value)) or "none"
+    return str(value)
+
+
 def settings_line(settings: Mapping[str, Any]) -> str:
     """The options that were set, as `name=value`."""
-    return ", ".join(f"{name}={value!r}" for name, value in settings.items() if value is not None)
+    given = ((name, value) for name, value in settings.items() if value is not None)
+    return "; ".join(f"{name}={setting(value)}" for name, value in given)
