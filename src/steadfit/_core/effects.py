@@ -103,7 +103,8 @@ class Absorber:
             cells = np.concatenate([self._groups * shape[1] + each for each in self._levels])
             tiled = np.tile(shares, len(self._levels))
             return np.bincount(cells, tiled, shape[0] * shape[1]).astype(float).reshape(shape)
-        return sum(sparse.csr_array((shares, (self._groups, each)), shape) for each in self._levels)
+        tables = [sparse.csr_array((shares, (self._groups, each)), shape) for each in self._levels]
+        return sum(tables[1:], tables[0])
 
     def _invert_complement(self) -> Floats:
         size = self._n_levels

@@ -89,12 +89,16 @@ class Projection:
         gram = rooted @ rooted.T
         if np.linalg.eigvalsh(gram)[0] > max(_WELL_CONDITIONED, floors.max() ** 2):
             return np.linalg.inv(np.linalg.cholesky(gram)) @ scaled, independent
-        triangle = np.linalg.qr(rooted.T, mode="r")
+        triangle = _triangle(rooted.T)
         chosen = _independent_columns(triangle, floors)
         independent[independent] = chosen
-        basis = np.linalg.solve(np.linalg.qr(triangle[:, chosen], mode="r").T, scaled[chosen])
+        basis = np.linalg.solve(_triangle(triangle[:, chosen]).T, scaled[chosen])
         polish = np.linalg.cholesky((basis * self.weights) @ basis.T)
         return np.linalg.solve(polish, basis), independent
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _independent_columns(triangle: Floats, floors: Floats) -> Mask:

@@ -31,6 +31,7 @@ def influence(
     unit: str | None = None,
     vcov: str | None = None,
     alpha: float = 0.05,
+    threshold: float = 0.0,
     findings: list[str] | None = None,
     effort: Literal["low", "normal", "high"] = "normal",
     k: int | None = None,
@@ -61,6 +62,8 @@ def influence(
         The standard errors: iid, HC0 to HC3, CR0 or CR1. By default HC1, or CR1 with --cluster.
     alpha
         The significance level.
+    threshold
+        The value against which sign and significance are judged.
     findings
         all (the default), none, or some of sign_flip,significance_change,significant_reversal.
     effort
@@ -88,6 +91,7 @@ def influence(
             unit=unit,
             vcov=vcov,
             alpha=alpha,
+            threshold=threshold,
             findings=",".join(findings or ["all"]),
             effort=effort,
             k=k,

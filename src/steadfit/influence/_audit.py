@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steadfit._core.errors import AssumptionWarning, DataWarning, InputError
+from steadfit._core.threads import blas_threads_for
 from steadfit._core.types import Progress, no_progress
 from steadfit.influence._findings import Investigation
 from steadfit.influence._models.variance import resolve_vcov
@@ -66,7 +67,8 @@ def audit(
         "weights": weights if weights is None or isinstance(weights, str) else "given as values",
         "where": where,
     }
-    return investigate(setup, frame, model, options, settings, progress or no_progress)
+    with blas_threads_for(design.regressors.values.size * len(design.regressors.names)):
+        return investigate(setup, frame, model, options, settings, progress or no_progress)
 
 
 def investigate(

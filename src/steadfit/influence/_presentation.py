@@ -60,20 +60,26 @@ class Presenter:
         return _Scatter(self.setup.design.record.kept, x, y)
 
     def curve(self, found: list[Candidate], side: int) -> _Curve:
-        """Refits through the sets found; between two of them, the strongest units leave first."""
+        """Refits through the sets found. Between two, the better of growing one and cutting one."""
         model, fit = self.setup.model, self.setup.fit
         towards = [each for each in found if side * (each.estimate.value - fit.estimate.value) < 0]
+        towards.sort(key=lambda each: each.size)
         points = {0: fit.estimate} | {each.size: each.estimate for each in towards}
         order = np.argsort(side * estimate_changes(fit, model.problem), kind="stable")
         largest = max(points) or max(len(order) // 20, 1)
-        count = int(np.clip(_SECONDS_FOR_CURVE / model.refit_cost, 0, 40))
+        count = int(np.clip(_SECONDS_FOR_CURVE / model.refit_cost / 2, 0, 30))
         for size in set(np.linspace(0, largest, count + 2, dtype=int).tolist()) - set(points):
-            above = [each for each in towards if each.size > size]
-            units = order[min(above, key=lambda each: each.size).removed[order]] if above else order
-            removed = np.zeros(len(order), dtype=bool)
-            removed[units[:size]] = True
-            if between := refit(model, removed):
-                points[size] = between.estimate
+            below = [each.removed[order] for each in towards if each.size < size][-1:]
+            above = [each.removed[order] for each in towards if each.size > size][:1]
+            refits = []
+            for first in [above, above + below] if below else [above]:
+                removed = np.zeros(len(order), dtype=bool)
+                ranking = np.lexsort([np.arange(len(order)), *(~members for members in first)])
+                removed[order[ranking[:size]]] = True
+                if between := refit(model, removed):
+                    refits.append(between.estimate)
+            if refits:
+                points[size] = min(refits, key=lambda estimate: side * estimate.value)
         sizes = sorted(points)
         lower, upper = np.array([points[size].interval(self.alpha) for size in sizes]).T
         estimates = np.array([points[size].value for size in sizes])
@@ -82,7 +88,7 @@ class Presenter:
     def _removal(self, best: Candidate | None, notes: tuple[str, ...]) -> dict[str, Any]:
         design = self.setup.design
         if best is None:
-            units = [] if design.units else None
+            units: list[Any] | None = [] if design.units else None
             return {
                 "size": None,
                 "rows": np.arange(0),

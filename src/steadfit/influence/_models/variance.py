@@ -120,11 +120,11 @@ def _scores(linear: Linearisation, problem: Problem) -> Floats:
 def _sandwich(scores: Floats, problem: Problem) -> float:
     if not problem.clusters:
         return float(scores @ scores)
-    total = sum(
-        sign * np.sum(np.bincount(codes, scores) ** 2) for sign, codes in problem.cluster_terms
-    )
+    total = 0.0
+    for sign, codes in problem.cluster_terms:
+        total += sign * float(np.sum(np.bincount(codes, scores) ** 2))
     # With as many coefficients as clusters the sums cancel, and what is left is rounding.
-    return float(total) if abs(total) > 1e-20 * (scores @ scores) else 0.0
+    return total if abs(total) > 1e-20 * (scores @ scores) else 0.0
 
 
 def _iid_growth(fit: Fit, problem: Problem) -> Floats:
@@ -151,7 +151,9 @@ def _sandwich_growth(fit: Fit, problem: Problem) -> Floats:
     kept_scores = scores * keep
     totals = kept_scores
     if problem.clusters:
-        totals = sum(s * np.bincount(c, kept_scores)[c] for s, c in problem.cluster_terms)
+        totals = np.sum(
+            [s * np.bincount(c, kept_scores)[c] for s, c in problem.cluster_terms], axis=0
+        )
 
     # A row's departure moves the others' residuals and loadings along its hat column.
     on_residuals, on_loadings = gain * totals * loading * keep, gain * totals * residuals * keep

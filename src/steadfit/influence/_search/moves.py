@@ -35,7 +35,7 @@ def advance(
         if needed is None:
             if refitter.budget <= 0:
                 break
-            needed = np.count_nonzero(w > 0) // 2
+            needed = int(np.count_nonzero(w > 0)) // 2
         # Out of budget, a search in sight of its goal still finishes, in full strides.
         stride = needed * pace if refitter.budget > 0 else needed * 1.02 + 1
         step = min(max(math.ceil(stride), 1), room, longest, len(units) - 1)

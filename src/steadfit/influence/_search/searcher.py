@@ -116,8 +116,8 @@ class Searcher:
             return best
         # Rows that look useful either before or after the best removal.
         ranks = np.full(self._n_units, np.inf)
-        for state in filter(None, (refitter.state_of(self._fit), refitter.visit(best.removed))):
-            ranks = np.minimum(ranks, np.argsort(np.argsort(state.changes)))
+        for view in filter(None, (refitter.state_of(self._fit), refitter.visit(best.removed))):
+            ranks = np.minimum(ranks, np.argsort(np.argsort(view.changes)))
         ranks[best.removed] = -1
         rows = np.argsort(ranks, kind="stable")[:MAX_POOL]
         pool = Pool(self._fit, rows, refitter.goal.side, refitter.goal.null)

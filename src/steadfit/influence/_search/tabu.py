@@ -46,7 +46,7 @@ class Pool:
                 _sweep(table, removed, int(np.argmin(np.where(removed, _toggled(table), np.inf))))
             elif table[_Z, _R] / table[_Z, _X] < -1e-12:
                 yield self.rows[removed]
-                target = np.count_nonzero(removed) - 1
+                target = int(removed.sum()) - 1
                 if target < 1:
                     return
             elif step % 100 == 99 or np.count_nonzero(removed) < target:
@@ -58,7 +58,7 @@ class Pool:
                     free_at[row] = step + 2 + rng.integers(2 + min(target, n_rows - target) // 3)
 
 
-def _sweep(table: Floats, removed: Mask, row: int) -> None:
+def _sweep(table: Floats, removed: Mask, row: int | np.integer) -> None:
     """Toggle one row, in place. A swept row's diagonal is negative."""
     column, pivot = table[:, row].copy(), table[row, row]
     dger(-1 / pivot, column, column, a=table, overwrite_a=True)
@@ -83,7 +83,7 @@ def _toggled(table: Floats) -> Floats:
     return _ratio(*_after_toggle(table, slice(_Z)))
 
 
-def _best_swap(table: Floats, removed: Mask, free: Mask) -> tuple[int, ...]:
+def _best_swap(table: Floats, removed: Mask, free: Mask) -> tuple[np.intp, ...]:
     back, out = np.flatnonzero(removed & free), np.flatnonzero(~removed & free)
     if not len(back) or not len(out):
         return ()
