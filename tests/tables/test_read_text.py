@@ -44,6 +44,7 @@ SPELLINGS = {
     "sep line": "sep=;\n" + EUROPEAN,
     "padding": CLEAN.replace(",", " , "),
     "space before a quote": CLEAN.replace(",1234.5", ', "1,234.5"'),
+    "spaces before a quote": CLEAN.replace(",1234.5", ',   "1,234.5"'),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "separator rows": CLEAN + ",,\n,,\n\n",
     "accounting": CLEAN.replace("-2.25", "(2.25)").replace("1234", "$1234"),
@@ -240,6 +241,14 @@ def test_paths_that_are_not_files(tmp_path):
         read_table(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="folder"):
         read_table(tmp_path)
+
+
+def test_a_wide_table_with_a_blank_row_keeps_its_columns_in_order(load):
+    values = np.arange(600 * 150).reshape(600, 150)
+    lines = pd.DataFrame(values).add_prefix("v").to_csv(index=False).splitlines()
+    frame = load("\n".join([*lines[:300], "", *lines[300:]]))
+    np.testing.assert_array_equal(frame.to_numpy(), values)
+    assert frame.index[298:300].tolist() == [300, 302]
 
 
 def test_a_very_long_cell(load):

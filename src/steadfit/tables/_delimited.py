@@ -38,7 +38,9 @@ _LAST_LINE = "\0\0\0"
 _SPARE_COLUMNS = 6
 # Up to this many cells, typing columns in Python is quicker than planning a query for them.
 _FEW_CELLS = 20_000
-_FEW_ROWS = 200
+_FEW_ROWS = 500
+# The time to plan a query grows with the square of its columns.
+_COLUMNS_PER_QUERY = 64
 
 
 def read_delimited(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarray], Ints]:
@@ -89,6 +91,7 @@ class _Cells:
     connection: duckdb.DuckDBPyConnection
     width: int
     separator: str
+    is_data: str = "true"
 
     def last_filled_row(self) -> int:
         [(last,)] = self._fetch(f"SELECT max(rowid) FROM cells WHERE {self._is_filled()}")
@@ -104,7 +107,7 @@ class _Cells:
         ]
 
     def keep_data(self, layout: Layout) -> Ints:
-        """Define the view `body` of the data rows, check their lengths and return their numbers."""
+        """Keep to the data rows from now on, check their lengths and return their numbers."""
         span = f"rowid >= {layout.start} AND rowid < {layout.stop}"
         last_named = max((p for p, name in enumerate(layout.header) if name), default=0)
         beyond = self._is_filled(len(layout.header))
@@ -125,14 +128,16 @@ class _Cells:
                 stacklevel=2,
             )
         if len(rows) < layout.stop - layout.start:
-            span += f" AND {self._is_filled()}"
-        self.connection.execute(f"CREATE VIEW body AS SELECT * FROM cells WHERE {span}")
+            self.connection.execute(f"DELETE FROM cells WHERE NOT ({self._is_filled()})")
+        self.is_data = span
         return rows
 
     def have_values(self, header: Row) -> list[bool]:
-        checks = ["true" if name else f"bool_or(trim(c{p}) <> '')" for p, name in enumerate(header)]
-        [(_, *found)] = self._fetch(f"SELECT count(*), {', '.join(checks)} FROM body")
-        return list(map(bool, found))
+        """Whether each column has a name or any value."""
+        unnamed = [position for position, name in enumerate(header) if not name]
+        found = self._select([f"coalesce(bool_or(trim(c{p}) <> ''), false)" for p in unnamed])
+        empty = {position for position, [used] in zip(unnamed, found, strict=True) if not used}
+        return [position not in empty for position in range(len(header))]
 
     def plain_numbers(self, marks: dict[int, str]) -> dict[int, np.ndarray]:
         """Those of the columns that hold nothing but ordinary numbers and usual missing cells."""
@@ -150,10 +155,13 @@ class _Cells:
         return self._select([f"replace(coalesce(c{p}, ''), chr(0), '')" for p in positions])
 
     def _select(self, expressions: list[str]) -> list[np.ndarray]:
-        if not expressions:
-            return []
-        listed = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(expressions))
-        return list(self.connection.execute(f"SELECT {listed} FROM body").fetchnumpy().values())
+        columns: list[np.ndarray] = []
+        for start in range(0, len(expressions), _COLUMNS_PER_QUERY):
+            batch = expressions[start : start + _COLUMNS_PER_QUERY]
+            listed = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(batch))
+            query = f"SELECT {listed} FROM cells WHERE {self.is_data}"
+            columns += self.connection.execute(query).fetchnumpy().values()
+        return columns
 
     def _fetch(self, query: str) -> list[tuple]:
         return self.connection.execute(query).fetchall()
@@ -170,7 +178,10 @@ class _Cells:
 def _cast(column: str, mark: str) -> str:
     """SQL for a cell's number: NaN if missing, NULL if it needs a closer look."""
     # DuckDB would also accept 1_000, and would drop the zeros of an id such as 007.
-    odd = f"contains({column}, '_') OR (ltrim({column}) >= '00' AND ltrim({column}) < '0:')"
+    odd = (
+        f"contains({column}, '_') OR ({column} >= '00' AND {column} < '0:') "
+        f"OR ({column} < '!' AND ltrim({column}) >= '00' AND ltrim({column}) < '0:')"
+    )
     if mark != ".":
         odd += f" OR contains({column}, '.')"
     number = f"replace({column}, ',', '.')" if mark == "," else column
@@ -192,6 +203,9 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
     width = max(_row_lengths(sample, separator), default=1)
     _options.check_size(text.count("\n"), width)
     width += _SPARE_COLUMNS
+    # DuckDB allows only one space before an opening quote.
+    if separator != " " and '"' in text and '  "' in text:
+        text = re.sub(f'(?<=[{re.escape(separator)}\n])  +"', '"', text)
     text = re.sub("\n(?=\n)", "\n" + _EMPTY_LINE, text)
     if text.startswith("\n"):
         text = _EMPTY_LINE + text
@@ -214,7 +228,7 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
                 f"max_line_size = {line_limit}, buffer_size = {2 * line_limit}, "
                 f"parallel = {is_parallel})"
             )
-        except duckdb.InvalidInputException as error:
+        except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
             raise _syntax_error(str(error), separator) from error
     [(n_rows, is_whole)] = connection.execute(
         f"SELECT count(*), bool_or(c0 = repeat(chr(0), {len(_LAST_LINE)})) FROM cells"
@@ -235,7 +249,8 @@ def _contents(path: Path) -> bytes:
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         pieces, size = [], 0
-        while piece := stream.read(2**24):
+        # A plain file comes in one piece, which saves a copy.
+        while piece := stream.read(2**24 if pieces else max(2**24, path.stat().st_size)):
             pieces.append(piece)
             size += len(piece)
             if size > limit:
@@ -308,9 +323,9 @@ def _syntax_error(report: str, separator: str) -> InputError:
     row = found[1] if found else "?"
     if "Expected Number of Columns" in report:
         return _long_row_error(row, separator)
-    if "Maximum line size" in report:
+    if "Maximum line size" in report or "Parallel CSV Reader" in report:
         return InputError(
-            f"row {row} is longer than {_options.MAX_ROW_BYTES // 2**20} MiB, which is the limit. "
+            f"a row is longer than {_options.MAX_ROW_BYTES // 2**20} MiB, which is the limit. "
             "Look for a quote that is never closed."
         )
     return InputError(

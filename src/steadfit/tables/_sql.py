@@ -1,12 +1,15 @@
 """DuckDB connections that never download anything or write to the working folder."""
 
 import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
 
-def connect(*, may_read_files: bool) -> duckdb.DuckDBPyConnection:
+@contextmanager
+def connect(*, may_read_files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -18,7 +21,17 @@ def connect(*, may_read_files: bool) -> duckdb.DuckDBPyConnection:
     connection.execute("SET enable_progress_bar = false")
     if not may_read_files:
         connection.execute("SET enable_external_access = false")
-    return connection
+    try:
+        yield connection
+    except duckdb.OutOfMemoryException as error:
+        raise MemoryError from error
+    except RuntimeError as error:
+        # This is how DuckDB reports Ctrl-C during a query.
+        if "interrupted" in str(error):
+            raise KeyboardInterrupt from error
+        raise
+    finally:
+        connection.close()
 
 
 def literal(text: str) -> str:
