@@ -1,5 +1,6 @@
 """CSV, TSV and their kin, plain or gzipped."""
 
+import codecs
 import csv
 import gzip
 import re
@@ -248,7 +249,8 @@ def _contents(path: Path) -> bytes:
         raise too_large
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        pieces, size = [], 0
+        pieces: list[bytes] = []
+        size = 0
         # A plain file comes in one piece, which saves a copy.
         while piece := stream.read(2**24 if pieces else max(2**24, path.stat().st_size)):
             pieces.append(piece)
@@ -259,6 +261,9 @@ def _contents(path: Path) -> bytes:
 
 
 def _decoded(contents: bytes, encoding: str | None) -> str:
+    # The decoder logs a complaint when there is nothing but a byte-order mark to decode.
+    if contents in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""
     try:
         if encoding:
             return contents.decode(encoding)
