@@ -18,7 +18,10 @@ GREEDY_STEPS = 5
 def measure(shape: str) -> bool:
     x, y = make_data(shape, N)
     best = most_influential_set(x, y, K)
-    rows, fall = argpartition_iteration(x, y, K)
+    rows, _ = argpartition_iteration(x, y, K)
+    # Judged by a refit: on Cauchy data the plain iteration's own ratio loses half its digits.
+    kept_x, kept_y = np.delete(x, rows), np.delete(y, rows)
+    fall = (x @ y) / (x @ x) - (kept_x @ kept_y) / (kept_x @ kept_x)
     same = bool(np.isclose(-best.change, fall, rtol=1e-9, atol=0))
     same &= best.n_tied > 0 or np.array_equal(best.rows, np.sort(rows))
     # The dot product is one read of x and y, on as many threads as BLAS takes.

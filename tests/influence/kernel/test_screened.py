@@ -88,6 +88,16 @@ def test_any_bracket_gives_the_optimum(check, monkeypatch):
         check(*make_data("normal", 5000, seed), 500)
 
 
+@pytest.mark.parametrize("factor", [0.8, 1.2])
+def test_a_wrong_cutoff_is_caught_when_the_ratio_is_bracketed(check, monkeypatch, factor):
+    x, y = make_data("normal", 5000)
+    truth = maximise_ratio(*ratio_terms(x, y), 500)
+    cutoff = factor * truth.cutoff
+    guess = _bracket.Bracket(truth.ratio - 0.5, truth.ratio + 0.5, cutoff, cutoff)
+    monkeypatch.setattr(_bracket.Sample, "bracket", lambda *_: guess)
+    check(x, y, 500)
+
+
 def test_bad_input_is_refused_on_the_compiled_path(monkeypatch):
     monkeypatch.setattr(_terms, "SCREEN_FROM", 1)
     x, y = make_data("normal", N)
