@@ -1,5 +1,6 @@
 """The published regressions in the public data, with the counts that an audit must reach."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,6 +80,7 @@ PLAIN = [
         "pension_401k.csv",
         "net_tfa ~ e401 + age + inc + educ + fsize + marr + twoearn + db + pira + hown",
         102,
+        proven=61,
     ),
     Study(
         "tsetse",
@@ -89,4 +91,55 @@ PLAIN = [
     ),
 ]
 
-STUDIES = PLAIN
+OREGON = [
+    Study(
+        f"Oregon {outcome}",
+        "oregon_health_itt.csv",
+        f"{outcome} ~ treatment | wave_survey12m^numhh_list",
+        *counts,
+        proven=math.ceil(0.97 * counts[0]),
+        options={"weights": "weight_12m", "cluster": "household_id"},
+    )
+    for outcome, counts in {
+        "health_genflip_bin_12m": (257, 163, 422),
+        "health_notpoor_12m": (149, 101, 224),
+        "health_chgflip_bin_12m": (184, 106, 292),
+        "notbaddays_tot_12m": (72, 11, 147),
+        "notbaddays_phys_12m": (84, 20, 166),
+        "notbaddays_ment_12m": (118, 42, 216),
+        "nodep_screen_12m": (116, 43, 225),
+    }.items()
+]
+
+STRUCTURED = [
+    *OREGON,
+    Study(
+        "Martinez",
+        "martinez_nightlights.csv",
+        "lngdp14 ~ lndn13_fiw + fiw + fiw2 + lndn13 | year + countrycode",
+        110,
+        proven=29,
+    ),
+    Study(
+        "Eubank-Fresh",
+        "eubank_fresh_vra.csv",
+        "st_icpsr_MI_rate_black ~ vra2_x_post1965 + st_census_urban_perc | state + year",
+        28,
+    ),
+    Study(
+        "Card-Krueger",
+        "card_krueger_minwage.csv",
+        "fte ~ nj * after",
+        10,
+        options={"term": "nj:after", "unit": "store"},
+    ),
+    Study(
+        "Droller",
+        "droller_migration.csv",
+        "y ~ dist_ba + land_qu + rail_dens + pct_agr + pop_dens + rate_urb + rain_m + temp_m"
+        " + elev_m + rel_m + ba + sf + er | pct_eu ~ iv1",
+        11,
+    ),
+]
+
+STUDIES = [*PLAIN, *STRUCTURED]

@@ -17,7 +17,7 @@ from steadfit._version import __version__
 
 if TYPE_CHECKING:
     from steadfit import influence
-    from steadfit.influence import audit
+    from steadfit.influence import audit, audit_terms
 
 __all__ = [
     "AssumptionWarning",
@@ -30,12 +30,13 @@ __all__ = [
     "SteadfitWarning",
     "__version__",
     "audit",
+    "audit_terms",
     "influence",
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
 _PACKAGES = ("influence",)
-_HOMES = {"audit": "influence"}
+_HOMES = {"audit": "influence", "audit_terms": "influence"}
 
 
 def __getattr__(name: str) -> Any:

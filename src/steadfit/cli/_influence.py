@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from steadfit._core.errors import InputError
 from steadfit._core.outputs import check_outputs
 from steadfit.cli._options import (
     DETECT_FORMAT,
@@ -25,13 +26,16 @@ def influence(
     formula: str,
     /,
     *,
-    term: str | None = None,
+    term: list[str] | None = None,
+    at: list[str] | None = None,
     weights: str | None = None,
     cluster: list[str] | None = None,
     unit: str | None = None,
     vcov: str | None = None,
     alpha: float = 0.05,
     threshold: float = 0.0,
+    family: str = "gaussian",
+    controls: Literal["linear", "boosted"] = "linear",
     findings: list[str] | None = None,
     effort: Literal["low", "normal", "high"] = "normal",
     k: int | None = None,
@@ -39,6 +43,7 @@ def influence(
     seed: Seed = 0,
     where: Where = None,
     rows: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
+    table: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     output: OutputFlags = PRINT_ONLY,
     reading: ReadFlags = DETECT_FORMAT,
 ) -> None:
@@ -49,9 +54,13 @@ def influence(
     Parameters
     ----------
     formula
-        The regression, as in "y ~ x + log(z) + C(region)". Backticks quote an odd column name.
+        The regression, as in "y ~ x + log(z) | firm + year | d ~ instrument". Backticks quote
+        an odd column name.
     term
-        The coefficient to audit. By default, the first regressor written.
+        The coefficient to audit, or a contrast such as "a - b". By default, the first regressor
+        written. Repeat the flag for a table of several.
+    at
+        Audit a prediction instead. Give COLUMN=VALUE once for each regressor.
     weights
         A column of analytic weights.
     cluster
@@ -64,28 +73,41 @@ def influence(
         The significance level.
     threshold
         The value against which sign and significance are judged.
+    family
+        gaussian, binomial (or logit), or poisson.
+    controls
+        boosted learns the controls' effect by cross-fitted gradient boosting.
     findings
         all (the default), none, or some of sign_flip,significance_change,significant_reversal.
     effort
-        How hard to search.
+        How hard to search and to prove.
     k
         Also find the largest move in each direction from removing this many rows.
     share
         The same for a share of the rows, such as 0.01.
     rows
         Write the rows of each finding, with their own columns, to this CSV file.
+    table
+        Write a table for a paper's appendix to this .tex, .md or .csv file.
     """
-    check_outputs([output.report, rows], [data])
+    check_outputs([output.report, rows, table], [data])
+    if table is not None and table.suffix.lower() not in (".tex", ".md", ".csv"):
+        raise InputError("--table writes a .tex, .md or .csv file. Use one of these endings.")
+    if any("=" not in pair for pair in at or ()):
+        raise InputError("--at takes COLUMN=VALUE, as in --at age=40.")
 
-    from steadfit.influence import audit
+    from steadfit.influence import audit_terms
     from steadfit.report._influence import influential_rows
     from steadfit.tables._export import csv_text
 
     with gathered_warnings() as warnings, progress_bar() as progress:
-        result = audit(
+        audits = audit_terms(
             formula,
             read(data, reading),
-            term=term,
+            terms=term or [None],
+            at=dict(pair.split("=", 1) for pair in at) if at else None,
+            family=family,
+            controls=controls,
             weights=weights,
             cluster=cluster,
             unit=unit,
@@ -100,5 +122,13 @@ def influence(
             random_state=seed,
             progress=progress,
         )
-    summary = result.summary().with_input(read_settings(data, reading), warnings)
-    deliver(summary, output, {} if rows is None else {rows: csv_text(influential_rows(result))})
+    files = {} if rows is None else {rows: csv_text(influential_rows(audits.results))}
+    if table is not None:
+        writers = {
+            ".tex": audits.to_latex,
+            ".md": audits.to_markdown,
+            ".csv": lambda: csv_text(audits.to_frame().reset_index()),
+        }
+        files[table] = writers[table.suffix.lower()]()
+    summary = (audits if len(audits) > 1 else audits[0]).summary()
+    deliver(summary.with_input(read_settings(data, reading), warnings), output, files)

@@ -7,15 +7,27 @@ from steadfit.influence._kernel import (
     influence_path,
     most_influential_set,
 )
-from steadfit.influence._result import AuditResult, Finding, Move
+from steadfit.influence._result import (
+    AuditResult,
+    AuditTable,
+    Finding,
+    FixedResiduals,
+    Move,
+    Surprise,
+)
+from steadfit.influence._table import audit_terms
 
 __all__ = [
     "AuditResult",
+    "AuditTable",
     "Finding",
+    "FixedResiduals",
     "InfluencePath",
     "InfluentialSet",
     "Move",
+    "Surprise",
     "audit",
+    "audit_terms",
     "influence_path",
     "most_influential_set",
 ]

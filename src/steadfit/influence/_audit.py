@@ -5,22 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from steadfit._core.errors import AssumptionWarning, DataWarning, InputError
+from steadfit._core.errors import AssumptionWarning, DataWarning
 from steadfit._core.threads import blas_threads_for
 from steadfit._core.types import Progress, no_progress
 from steadfit.influence._findings import Investigation
-from steadfit.influence._models.variance import resolve_vcov
 from steadfit.influence._options import Options
 from steadfit.influence._presentation import Presenter
-from steadfit.influence._quantity import choose_quantity, coefficient_columns
 from steadfit.influence._result import AuditResult, Move
-from steadfit.influence._setup import Setup, doubts, set_up
-from steadfit.tables._design import OUTSIDE_FILTER, build_design
+from steadfit.influence._setup import Setup, doubts
+from steadfit.influence._sources import Request, Source, from_fitted, from_formula
+from steadfit.influence._surprise import assess_surprise
+from steadfit.tables._design import OUTSIDE_FILTER
 from steadfit.tables._dropped import RowRecord
-from steadfit.tables._formula import parse_formula
-from steadfit.tables._frames import as_frame
 
 
 def audit(
@@ -28,12 +25,15 @@ def audit(
     data: Any = None,
     *,
     term: str | Mapping[str, float] | None = None,
+    at: Mapping[str, Any] | None = None,
     weights: Any = None,
     cluster: Any = None,
     unit: Any = None,
     vcov: str | None = None,
     alpha: float = 0.05,
     threshold: float = 0.0,
+    family: str = "gaussian",
+    controls: Any = "linear",
     findings: str | Sequence[str] = "all",
     effort: str | float = "normal",
     k: int | None = None,
@@ -42,7 +42,33 @@ def audit(
     random_state: int | None = 0,
     progress: Progress | None = None,
 ) -> AuditResult:
-    """Find the fewest rows whose removal overturns an estimate."""
+    """Find the fewest rows whose removal overturns an estimate.
+
+    Args:
+        model: A formula such as `y ~ x + z | firm + year | d ~ instrument`, or a fitted
+            statsmodels, pyfixest or DoubleML model.
+        data: A pandas or polars frame. A fitted model usually brings its own.
+        term: The coefficient, or a contrast such as `"a - b"` or `{"a": 1, "b": -1}`. By default
+            the first regressor written, or the endogenous one.
+        at: Audit the prediction for these values of the columns, on the link scale.
+        weights: Analytic weights: a column name, or one value a row.
+        cluster: One column, or two, to cluster the standard errors on.
+        unit: A column whose values are removed whole.
+        vcov: "iid", "HC0" to "HC3", "CR0" or "CR1". By default HC1, or CR1 with `cluster`.
+        alpha: The significance level.
+        threshold: The value against which sign and significance are judged.
+        family: "gaussian", "binomial" (or "logit") or "poisson".
+        controls: "linear", or a partially linear model: "boosted", a scikit-learn regressor, or
+            a pair of learners for the outcome and the regressor.
+        findings: "all", "none", or some of "sign_flip", "significance_change" and
+            "significant_reversal".
+        effort: "low", "normal", "high", or a multiple of the normal budget for search and proof.
+        k: Also find the largest move in each direction from removing this many rows.
+        share: The same for a share of the rows.
+        where: A condition that selects the rows to fit, such as `"year >= 2000"`.
+        random_state: The seed of everything random.
+        progress: Called with a stage's name, the steps done and the steps in all.
+    """
     options = Options(
         alpha=alpha,
         threshold=threshold,
@@ -52,37 +78,35 @@ def audit(
         share=share,
         random_state=random_state,
     )
-    if data is None:
-        raise InputError("A formula needs `data`: a pandas or polars frame.")
-    frame = as_frame(data)
-    is_list = isinstance(cluster, list | tuple) and len(cluster) != len(frame)
-    clusters = [] if cluster is None else list(cluster) if is_list else [cluster]
-    vcov = resolve_vcov(vcov, len(clusters))
-    formula = parse_formula(model, frame)
-    design = build_design(
-        formula, frame, weights=weights, clusters=clusters, unit=unit, where=where
+    request = Request(
+        term=term,
+        at=at,
+        weights=weights,
+        cluster=cluster,
+        unit=unit,
+        vcov=vcov,
+        family=family,
+        controls=None if isinstance(controls, str) and controls == "linear" else controls,
+        where=where,
+        random_state=random_state,
     )
-    setup = set_up(design, choose_quantity(term, coefficient_columns(design)), vcov)
-    settings = {
-        "weights": weights if weights is None or isinstance(weights, str) else "given as values",
-        "where": where,
-    }
-    with blas_threads_for(design.regressors.values.size * len(design.regressors.names)):
-        return investigate(setup, frame, model, options, settings, progress or no_progress)
+    source = (from_formula if isinstance(model, str) else from_fitted)(model, data, request)
+    controls_matrix = source.setup.model.problem.controls
+    with blas_threads_for(controls_matrix.size * len(controls_matrix)):
+        return _investigate(source, options, progress or no_progress)
 
 
-def investigate(
-    setup: Setup,
-    frame: pd.DataFrame,
-    formula: str,
-    options: Options,
-    settings: Mapping[str, Any],
-    progress: Progress,
-) -> AuditResult:
+def _investigate(source: Source, options: Options, progress: Progress) -> AuditResult:
+    setup, frame = source.setup, source.frame
     design, problem = setup.design, setup.model.problem
     move_size = options.move_size(problem.n_units, "units" if design.units else "rows")
     messages = _warn(setup)
-    investigation = Investigation(
+    kind: type[Investigation] = Investigation
+    if source.is_cross_fitted:
+        from steadfit.influence._cross_fits import CrossFitInvestigation
+
+        kind = CrossFitInvestigation
+    investigation = kind(
         setup.model,
         setup.fit,
         options.alpha,
@@ -98,16 +122,18 @@ def investigate(
     def move(side: int, direction: Literal["decrease", "increase"]) -> Move | None:
         if move_size is None:
             return None
-        best = investigation.searcher.furthest(side, move_size, f"Largest {direction}")
-        if best is None:
-            raise InputError(
-                f"No removal of {move_size:,} was found that leaves `{setup.quantity.name}` "
-                "identified. Choose a smaller k."
-            )
-        return presenter.move(best, direction)
+        verdict = investigation.furthest(side, move_size, f"Largest {direction}")
+        return presenter.move(verdict, direction)
 
+    surprise = None
+    if "sign_flip" in found:
+        rng = np.random.default_rng(options.random_state)
+        effort = options.effort_factor()
+        surprise = assess_surprise(
+            problem, setup.fit, options.threshold, options.alpha, effort, rng
+        )
     return AuditResult(
-        formula=formula,
+        formula=source.formula,
         outcome=design.outcome_name,
         term=setup.quantity.name,
         estimator=setup.estimator,
@@ -115,6 +141,7 @@ def investigate(
         alpha=options.alpha,
         vcov=problem.vcov,
         n_clusters=setup.fit.estimate.n_clusters,
+        first_stage_f=setup.first_stage.f_statistic if setup.first_stage else None,
         unit=design.units.name if design.units else None,
         n_units=problem.n_units,
         sign_flip=found.get("sign_flip"),
@@ -122,6 +149,7 @@ def investigate(
         significant_reversal=found.get("significant_reversal"),
         largest_decrease=move(1, "decrease"),
         largest_increase=move(-1, "increase"),
+        surprise=surprise,
         dropped_rows=design.record.dropped,
         dropped_columns=setup.dropped_columns,
         warnings=messages,
@@ -130,7 +158,7 @@ def investigate(
             "vcov": problem.vcov,
             "cluster": [cluster.name for cluster in design.clusters] or None,
             "unit": design.units.name if design.units else None,
-            **settings,
+            **source.settings,
             **vars(options),
             "findings": options.wanted(),
         },

@@ -1,5 +1,6 @@
 """Searches and proofs, joined into the three conclusions that a removal can overturn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from steadfit._core.types import Progress
 from steadfit.influence._models.fit import Fit, Model
+from steadfit.influence._models.instrumental import TwoStageLeastSquares
 from steadfit.influence._proofs.certificate import Certificate
 from steadfit.influence._proofs.prove import after_search, before_search
+from steadfit.influence._result import FixedResiduals
 from steadfit.influence._search.goal import Goal
 from steadfit.influence._search.searcher import Searcher
 from steadfit.influence._search.state import Candidate
@@ -21,6 +24,7 @@ class Verdict:
     best: Candidate | None
     certificate: Certificate
     notes: tuple[str, ...] = ()
+    fixed_residuals: FixedResiduals | None = None
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,13 @@ class Investigation:
         weaker = min(same.certificate, opposite.certificate, key=lambda each: each.lower_bound)
         if opposite.best and (not same.best or opposite.best.size < same.best.size):
             note = "It becomes significant with the opposite sign."
-            return Verdict(opposite.best, weaker, () if self._no_sign else (note,))
-        return Verdict(same.best, weaker)
+            notes = opposite.notes if self._no_sign else (note, *opposite.notes)
+            return replace(opposite, certificate=weaker, notes=notes)
+        return replace(same, certificate=weaker)
+
+    def furthest(self, side: int, size: int, stage: str) -> Verdict:
+        """The set of `size` units found to push the estimate furthest away from `side`."""
+        return Verdict(self.searcher.furthest(side, size, stage), Certificate())
 
     @cached_property
     def _far_side(self) -> Verdict:
@@ -94,12 +103,25 @@ class Investigation:
     def _impossible(self, method: str, note: str) -> Verdict:
         return Verdict(None, Certificate(self.model.problem.n_units, method), (note,))
 
+    def _flips_of_a_stage(self, goal: Goal, stage: str) -> Iterator[Candidate | None]:
+        """A ratio also flips through infinity, which no search that lowers it would find."""
+        if not isinstance(self.model, TwoStageLeastSquares):
+            return
+        for factor in self.model.sign_factors(goal.null):
+            fit = factor.fit(self.fit.linear.keep)
+            searcher = Searcher(factor, fit, self.effort / 2, self.rng, self.progress)
+            if found := searcher.smallest(Goal(int(np.sign(fit.estimate.value))), stage, 1, None):
+                yield self.searcher.trim(goal, stage, 1, np.flatnonzero(found.removed))
+
     def _settle(self, goal: Goal, stage: str, known: Certificate | None = None) -> Verdict:
         n_units = self.model.problem.n_units
         certificate = known or before_search(self.model, goal)
         if certificate.lower_bound >= n_units:
             return Verdict(None, certificate)
         best = self.searcher.smallest(goal, stage, certificate.lower_bound, certificate.witness)
+        if goal.edge == "estimate":
+            rivals = filter(None, [best, *self._flips_of_a_stage(goal, stage)])
+            best = min(rivals, key=lambda each: each.size, default=None)
         upper = best.size if best else n_units
         if certificate.lower_bound < upper:
             self.progress(f"{stage}: proof", 0, 1)

@@ -6,8 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from steadfit._core.errors import InputError
 from steadfit.influence._findings import Verdict
 from steadfit.influence._models.fit import Estimate
+from steadfit.influence._models.instrumental import TwoStageLeastSquares
 from steadfit.influence._models.variance import estimate_changes
 from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
 from steadfit.influence._search.state import Candidate, refit
@@ -28,17 +30,22 @@ class Presenter:
         exhausted = bound >= self.setup.model.problem.n_units
         status: Status = "found" if verdict.best else "impossible" if exhausted else "not_found"
         return Finding(
-            **self._removal(verdict.best, verdict.notes),
+            **self._removal(verdict),
             status=status,
             lower_bound=int(bound),
             proof=verdict.certificate.method,
         )
 
-    def move(self, best: Candidate, direction: Literal["decrease", "increase"]) -> Move:
-        model = self.setup.model
+    def move(self, verdict: Verdict, direction: Literal["decrease", "increase"]) -> Move:
+        model, best = self.setup.model, verdict.best
+        if best is None:
+            raise InputError(
+                f"No removal of that size was found that leaves `{self.setup.quantity.name}` "
+                "identified. Choose a smaller k."
+            )
         single_row = best.size == 1 and model.problem.units is None
         return Move(
-            **self._removal(best, ()),
+            **self._removal(verdict),
             direction=direction,
             change=best.estimate.value - self.setup.fit.estimate.value,
             is_optimal=model.has_exact_updates and single_row,
@@ -85,8 +92,8 @@ class Presenter:
         estimates = np.array([points[size].value for size in sizes])
         return _Curve(np.array(sizes), estimates, lower, upper)
 
-    def _removal(self, best: Candidate | None, notes: tuple[str, ...]) -> dict[str, Any]:
-        design = self.setup.design
+    def _removal(self, verdict: Verdict) -> dict[str, Any]:
+        design, best, notes = self.setup.design, verdict.best, verdict.notes
         if best is None:
             units: list[Any] | None = [] if design.units else None
             return {
@@ -104,7 +111,17 @@ class Presenter:
             )
         if best.estimate.std_error == 0:
             notes += ("The rows that stay are fitted exactly, so the standard error is zero.",)
+        strength = destroyed = None
+        model, before = self.setup.model, self.setup.first_stage
+        if isinstance(model, TwoStageLeastSquares) and before:
+            keep = ~model.problem.rows_of(best.removed)
+            after = model.first_stage(keep)
+            strength = after.f_statistic
+            destroyed = before.is_destroyed_in(after, model.problem.weights * keep)
         return {
+            "first_stage_f": strength,
+            "first_stage_destroyed": destroyed,
+            "fixed_residuals": verdict.fixed_residuals,
             "size": best.size,
             "rows": rows,
             "labels": self.index[rows].tolist(),

@@ -6,15 +6,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-if TYPE_CHECKING:
-    from os import PathLike
+from steadfit._core.display import Displayable
 
+if TYPE_CHECKING:
     import pandas as pd
 
     from steadfit._core.types import Floats, Ints
     from steadfit.report._summary import Summary
 
 Status = Literal["found", "impossible", "not_found"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FixedResiduals:
+    """A removal in the partially linear model, with the cross-fitted residuals held fixed."""
+
+    size: int
+    """The fewest units found for the fixed residuals. The full refit may need more."""
+    estimate: float
+    """The estimate without the reported rows, before the nuisances are fitted again."""
+    gap: float | None
+    """How much less the next best set of the reported size moves that estimate."""
+    frequency: Floats
+    """For each reported row or unit, the share of fresh cross-fits that choose it."""
+    n_repeats: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surprise:
+    """The count that flips the sign with fixed residuals, against that in simulated clean data."""
+
+    observed: int
+    expected: int
+    """The median over the simulations."""
+    usual_range: tuple[int, int]
+    """Their `alpha` and 1 − `alpha` quantiles."""
+    p_value: float
+    """The chance of a count this small under well-behaved errors."""
+    is_surprising: bool
+    n_simulations: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +65,10 @@ class Removal:
     conf_int: tuple[float, float] | None = None
     n_obs: int | None = None
     """Rows in the refit."""
+    first_stage_f: float | None = None
+    first_stage_destroyed: bool | None = None
+    """Under instruments: whether the removal reverses the first stage or leaves it weak."""
+    fixed_residuals: FixedResiduals | None = None
     notes: tuple[str, ...] = ()
     """Whole sentences that qualify this result."""
 
@@ -87,7 +121,7 @@ class _Scatter:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class AuditResult:
+class AuditResult(Displayable):
     """An estimate, and the fewest rows found that overturn it."""
 
     formula: str
@@ -103,6 +137,7 @@ class AuditResult:
     vcov: str
     n_obs: int
     n_clusters: int | None
+    first_stage_f: float | None
     unit: str | None
     """The column whose values are removed whole, or None when single rows are removed."""
     n_units: int
@@ -112,6 +147,8 @@ class AuditResult:
     significant_reversal: Finding | None
     largest_decrease: Move | None
     largest_increase: Move | None
+    surprise: Surprise | None
+    """None if the sign flip was not asked for, or there is no sign or no noise to judge."""
     dropped_rows: Mapping[str, Ints]
     """For each reason, the positions of the rows that it kept out of the fit."""
     dropped_columns: tuple[str, ...]
@@ -129,31 +166,43 @@ class AuditResult:
         return self.p_value < self.alpha
 
     def summary(self) -> Summary:
-        """The answer, the evidence and the guarantees, to print or to show in a notebook."""
         from steadfit.report._influence import summarize
 
         return summarize(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes as JSON values. A number that is not finite becomes None."""
-        from steadfit.report._json import render_dict
 
-        return render_dict(self.summary())
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditTable(Displayable):
+    """Audits of several terms. Index it by term or by position."""
 
-    def to_json(self) -> str:
-        """`to_dict()` as strict JSON."""
-        from steadfit.report._json import render_json
+    results: tuple[AuditResult, ...]
 
-        return render_json(self.summary())
+    def __getitem__(self, key: int | str) -> AuditResult:
+        if isinstance(key, str):
+            return {result.term: result for result in self.results}[key]
+        return self.results[key]
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """The report as one self-contained page, which is also written to `path` if given."""
-        from steadfit.report._html import render_page
+    def __len__(self) -> int:
+        return len(self.results)
 
-        return render_page(self.summary(), path)
+    def summary(self) -> Summary:
+        from steadfit.report._appendix import summarize_table
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
+        return summarize_table(self)
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def to_frame(self) -> pd.DataFrame:
+        """One line a term: the estimate, and each finding's size, lower bound and status."""
+        from steadfit.report._appendix import to_frame
+
+        return to_frame(self)
+
+    def to_markdown(self) -> str:
+        from steadfit.report._appendix import to_markdown
+
+        return to_markdown(self)
+
+    def to_latex(self) -> str:
+        """A `table` environment that needs no package."""
+        from steadfit.report._appendix import to_latex
+
+        return to_latex(self)

@@ -1,23 +1,42 @@
-"""From a design to a fitted model, with a named cause when the term is not identified."""
+"""From a design to a model that is fitted on all of its usable rows."""
 
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from steadfit._core.effects import without_singletons
-from steadfit._core.errors import IdentificationError
-from steadfit._core.least_squares import Projection
-from steadfit._core.types import Floats
+from steadfit._core.errors import IdentificationError, InputError
+from steadfit.influence._diagnosis import explain_failure
 from steadfit.influence._models.fit import Fit, Model
+from steadfit.influence._models.generalised import (
+    GeneralisedLinear,
+    check_outcome,
+    informative_rows,
+)
+from steadfit.influence._models.instrumental import WEAK_F, FirstStage, TwoStageLeastSquares
 from steadfit.influence._models.linear import LeastSquares
-from steadfit.influence._models.problem import Problem
+from steadfit.influence._models.problem import Instruments, Problem
 from steadfit.influence._quantity import Quantity, coefficient_columns, reparametrise
 from steadfit.tables._design import Design
 
 _FEW_CLUSTERS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class ModelKind:
+    family: str
+    vcov: str
+    normal_reference: bool
+    controls: Any = None
+    """What learns the controls in a partially linear model; None for linear controls."""
+    has_own_nuisances: bool = False
+    """Whether `controls` comes from a fitted model, with its own learners and folds."""
+    random_state: int | None = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Setup:
     """A model fitted on all usable rows, and how its arrays relate to the user's table."""
 
@@ -27,22 +46,30 @@ class Setup:
     fit: Fit
     estimator: str
     dropped_columns: tuple[str, ...]
+    first_stage: FirstStage | None
 
 
-def set_up(design: Design, quantity: Quantity, vcov: str) -> Setup:
-    everyone = np.ones(len(design.outcome), dtype=bool)
-    counted = without_singletons([effect.codes for effect in design.effects], everyone)
-    design = design.without(~counted, "alone in a level of a fixed effect")
-    problem, control_names = _arrange(design, quantity, vcov)
-    model = LeastSquares(problem)
+def set_up(design: Design, quantity: Quantity, kind: ModelKind) -> Setup:
+    design = _without_exact_fits(design, kind.family)
+    problem, control_names = _arrange(design, quantity, kind)
+    model, estimator = _choose_model(problem, kind)
+    everyone = np.ones(problem.n_rows, dtype=bool)
     try:
-        fit = model.fit(np.ones(problem.n_rows, dtype=bool))
+        fit = model.fit(everyone)
     except IdentificationError as error:
-        cause = _why_unidentified(problem, control_names) or error
+        cause = explain_failure(error, problem, quantity.name, control_names)
         raise IdentificationError(f"Cannot estimate `{quantity.name}`: {cause}") from None
-    redundant = np.compress(~fit.linear.projection.independent, control_names)
-    estimator = "least squares" if design.weights is None else "weighted least squares"
-    return Setup(design, quantity, model, fit, estimator, tuple(map(str, redundant)))
+    return Setup(
+        design=design,
+        quantity=quantity,
+        model=model,
+        fit=fit,
+        estimator=estimator if design.weights is None else f"weighted {estimator}",
+        dropped_columns=tuple(compress(control_names, ~fit.linear.projection.independent)),
+        first_stage=model.first_stage(everyone)
+        if isinstance(model, TwoStageLeastSquares)
+        else None,
+    )
 
 
 def doubts(setup: Setup) -> list[str]:
@@ -56,18 +83,71 @@ def doubts(setup: Setup) -> list[str]:
         )
     if estimate.std_error == 0 and linear.residuals.any():
         found.append("The standard error is zero: the model has a coefficient for every cluster.")
+    if setup.first_stage and setup.first_stage.f_statistic < WEAK_F:
+        found.append(
+            f"The instruments are weak (first-stage F = {setup.first_stage.f_statistic:.3g}), so "
+            "the estimate and its standard error are unreliable even on all rows."
+        )
     return found
 
 
-def _arrange(design: Design, quantity: Quantity, vcov: str) -> tuple[Problem, list[str]]:
+def _without_exact_fits(design: Design, family: str) -> Design:
+    everyone = np.ones(len(design.outcome), dtype=bool)
+    counted = without_singletons([effect.codes for effect in design.effects], everyone)
+    design = design.without(~counted, "alone in a level of a fixed effect")
+    if family == "gaussian":
+        return design
+    check_outcome(family, design.outcome, design.outcome_name)
+    counted = informative_rows(family, design.outcome, [effect.codes for effect in design.effects])
+    return design.without(~counted, "in a level of a fixed effect that predicts them perfectly")
+
+
+def _choose_model(problem: Problem, kind: ModelKind) -> tuple[Model, str]:
+    if kind.family != "gaussian" and (problem.instruments or kind.controls is not None):
+        raise InputError("Instruments and learned controls need the gaussian family.")
+    if kind.controls is not None:
+        from steadfit.influence._models.partially_linear import PartiallyLinear, make_nuisances
+
+        nuisances = kind.controls
+        if not kind.has_own_nuisances:
+            nuisances = make_nuisances(kind.controls, problem, kind.random_state)
+        return PartiallyLinear(problem, nuisances), "partialling out with cross-fitted controls"
+    if problem.instruments:
+        if problem.vcov in ("HC2", "HC3"):
+            raise InputError(f"{problem.vcov} is not defined under instruments. Use HC1.")
+        return TwoStageLeastSquares(problem, problem.instruments), "two-stage least squares"
+    if kind.family == "gaussian":
+        return LeastSquares(problem), "least squares"
+    name = "logistic regression" if kind.family == "binomial" else "Poisson regression"
+    return GeneralisedLinear(problem, kind.family), name
+
+
+def _arrange(design: Design, quantity: Quantity, kind: ModelKind) -> tuple[Problem, list[str]]:
     columns = coefficient_columns(design)
     pivot, values = reparametrise(columns, quantity)
-    constant = np.array([column[0] != 0 and np.ptp(column) == 0 for column in values])
-    constant[pivot] = False
-    is_control = np.arange(len(values)) != pivot
+    n_endogenous = len(design.endogenous.names) if design.endogenous else 0
+    places = np.arange(len(values))
+    is_endogenous = (places < n_endogenous) & (places != pivot)
+    is_control = (places >= n_endogenous) & (places != pivot)
+    constant = is_control & np.array([row[0] != 0 and np.ptp(row) == 0 for row in values])
     has_intercept = bool(constant.any()) and not design.effects
     if has_intercept:
         is_control[np.argmax(constant)] = False
+
+    instruments = None
+    if design.instruments is not None:
+        excluded = design.instruments.values
+        if len(excluded) < max(n_endogenous, 1):
+            raise InputError(
+                f"Too few instruments: {len(excluded)} for {n_endogenous} endogenous regressors. "
+                "Each needs one of its own."
+            )
+        is_exogenous = pivot >= n_endogenous
+        instruments = Instruments(
+            columns=np.vstack([excluded, values[pivot]]) if is_exogenous else excluded,
+            other_endogenous=values[is_endogenous],
+            x_is_exogenous=is_exogenous,
+        )
     problem = Problem(
         y=design.outcome,
         x=values[pivot],
@@ -75,37 +155,11 @@ def _arrange(design: Design, quantity: Quantity, vcov: str) -> tuple[Problem, li
         weights=np.ones(len(design.outcome)) if design.weights is None else design.weights,
         has_intercept=has_intercept,
         effects=tuple(effect.codes for effect in design.effects),
+        instruments=instruments,
         offset=design.offset,
-        vcov=vcov,
+        vcov=kind.vcov,
         clusters=tuple(cluster.codes for cluster in design.clusters),
         units=design.units.codes if design.units else None,
+        normal_reference=kind.normal_reference,
     )
-    return problem, list(np.compress(is_control, columns.names))
-
-
-def _why_unidentified(problem: Problem, control_names: list[str]) -> str | None:
-    if problem.n_rows <= len(problem.controls) + 1 + problem.has_intercept:
-        return (
-            f"{problem.n_rows:,} rows are too few for "
-            f"{len(problem.controls) + 1 + problem.has_intercept:,} coefficients and their "
-            "errors. Use fewer terms or more rows."
-        )
-    everyone = np.ones(problem.n_rows, dtype=bool)
-
-    def explain_x(controls: Floats) -> bool:
-        projection = Projection(controls, problem.absorbed, problem.weights, everyone)
-        residual, floor = projection.partial_out(problem.x)
-        return projection.norm(residual) <= floor
-
-    if explain_x(problem.controls[:0]):
-        if problem.effects:
-            return "the fixed effects absorb it. Drop the effect within which it is constant."
-        return "it has the same value in every row used. Check the column and the filter."
-    if not explain_x(problem.controls):
-        return None
-    needed = np.ones(len(problem.controls), dtype=bool)
-    for place in reversed(range(min(len(needed), 60))):
-        needed[place] = False
-        needed[place] = not explain_x(problem.controls[needed])
-    names = ", ".join(f"`{name}`" for name in np.compress(needed, control_names)[:8])
-    return f"it is collinear with {names}, so it is not identified. Drop one of them."
+    return problem, list(compress(columns.names, is_control))

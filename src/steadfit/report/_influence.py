@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from steadfit.report._influence_sentences import (
     guarantees,
     noun,
     removals,
+    surprise,
     threshold,
 )
 from steadfit.report._rows import file_rows_at, rows_frame, rows_table
@@ -32,8 +33,12 @@ def summarize(result: AuditResult) -> Summary:
     answer, *further_answers = answers(result)
     sections = [
         Section("The picture", figures(result)),
-        Section("The evidence", [Paragraph(_model(result)), _refits(result)]),
+        Section("The evidence", [Paragraph(_model(result)), _refits(result), *_fixed(result)]),
     ]
+    if result.surprise:
+        sections.append(
+            Section("Is it surprising?", [Paragraph(surprise(result, result.surprise))])
+        )
     if found_sets(result):
         sections.append(Section("The rows", _rows(result)))
     return Summary(
@@ -49,9 +54,14 @@ def summarize(result: AuditResult) -> Summary:
     )
 
 
-def influential_rows(result: AuditResult) -> pd.DataFrame:
-    """The rows of every finding, with their own columns."""
-    return rows_frame(result._data, {name: r.rows for name, r in removals(result).items()})
+def influential_rows(results: Sequence[AuditResult]) -> pd.DataFrame:
+    """The rows of every finding of audits on one table, with their own columns."""
+    sets = {
+        name if len(results) == 1 else f"{name}: {result.term}": removal.rows
+        for result in results
+        for name, removal in removals(result).items()
+    }
+    return rows_frame(results[0]._data, sets)
 
 
 def _listed(names: Sequence[object]) -> str:
@@ -95,12 +105,45 @@ def _refits(result: AuditResult) -> Table:
         Column(name, cells, is_numeric=name != "Fit")
         for name, cells in zip(names, zip(*lines, strict=True), strict=True)
     ]
-    caption = f"The coefficient of {words.quoted(result.term)}"
+    if result.first_stage_f is not None:
+        strengths = [result.first_stage_f, *(r.first_stage_f for r in removals(result).values())]
+        cells = ["" if each is None else words.number(each) for each in strengths]
+        columns.append(Column("First-stage F", cells, is_numeric=True))
+    caption = f"The estimate of {words.quoted(result.term)}"
     if found_sets(result):
         caption += f", refitted without each set of {noun(result)}s"
     if threshold(result):
         caption += f" (p-values against {threshold(result):g})"
     return Table(caption=f"{caption}.", columns=columns)
+
+
+def _fixed(result: AuditResult) -> list[Table]:
+    """In a partially linear model, each set's effect before and after the learners are refitted."""
+    lines = [
+        [
+            LABELS[name],
+            f"{fixed.size:,}",
+            words.number(fixed.estimate - result.estimate),
+            words.number(removal.estimate - result.estimate),
+            words.number(fixed.gap),
+            f"{(fixed.frequency > 0.5).sum():,} of {len(fixed.frequency):,}",
+        ]
+        for name, removal in found_sets(result).items()
+        if (fixed := removal.fixed_residuals) and removal.estimate is not None
+    ]
+    if not lines:
+        return []
+    names = ["Set", "Fewest, fixed", "Change, fixed", "Change, refit", "Gap", "Usually chosen"]
+    return [
+        Table(
+            caption="With the cross-fitted residuals held fixed, and after a full refit. The gap "
+            "is to the next best set. A row is usually chosen if most fresh cross-fits choose it.",
+            columns=[
+                Column(name, cells, is_numeric=name != "Set")
+                for name, cells in zip(names, zip(*lines, strict=True), strict=True)
+            ],
+        )
+    ]
 
 
 def _size(removal: Finding | Move) -> str:
@@ -118,18 +161,25 @@ def _rows(result: AuditResult) -> list[Block]:
         if removal.units is not None:
             caption += f", where {words.quoted(result.unit)} is {_listed(removal.units)}"
         is_from_file = file_rows_at(result._data, removal.rows) is not None
-        blocks.append(
-            rows_table(
-                result._data,
-                removal.rows,
-                caption=f"{caption}.",
-                mentioned_in=[str(role) for role in roles if role is not None],
-                how_to_see_all="`--rows OUT.csv` writes them all."
-                if is_from_file
-                else f"The result's `{name}.rows` has every position.",
-                is_detail=bool(blocks),
-            )
+        table = rows_table(
+            result._data,
+            removal.rows,
+            caption=f"{caption}.",
+            mentioned_in=[str(role) for role in roles if role is not None],
+            how_to_see_all="`--rows OUT.csv` writes them all."
+            if is_from_file
+            else f"The result's `{name}.rows` has every position.",
+            is_detail=bool(blocks),
         )
+        if (fixed := removal.fixed_residuals) and removal.units is None:
+            chosen = [f"{each:.0%}" for each in fixed.frequency[: table.n_rows]]
+            column = Column(f"Chosen in {fixed.n_repeats} cross-fits", chosen, is_numeric=True)
+            table = replace(
+                table,
+                columns=[table.columns[0], column, *table.columns[1:]],
+                total_columns=(table.total_columns or 0) + 1,
+            )
+        blocks.append(table)
     return blocks
 
 

@@ -8,7 +8,7 @@ from steadfit.influence._result import Finding, Move
 from steadfit.report._wording import counted, level, number, quoted, share
 
 if TYPE_CHECKING:
-    from steadfit.influence._result import AuditResult
+    from steadfit.influence._result import AuditResult, Surprise
 
 LABELS = {
     "sign_flip": "Sign flip",
@@ -48,6 +48,23 @@ def answers(result: AuditResult) -> list[str]:
     ]
 
 
+def surprise(result: AuditResult, reference: Surprise) -> str:
+    low, high = reference.usual_range
+    verdict = (
+        f"Yes: a few {noun(result)}s carry more of this result than noise would explain."
+        if reference.is_surprising
+        else "No: the result is about as sensitive as its noise alone would make it."
+    )
+    return (
+        f"{verdict} With the controls' fit held fixed, the sign flips after "
+        f"{counted(reference.observed, noun(result))}. Well-behaved data with the same design, "
+        f"estimate and noise need about {reference.expected:,} (usually {low:,} to {high:,}); "
+        f"p = {reference.p_value:.2g}, estimated from {reference.n_simulations:,} simulations."
+        + " Heavy tails or unequal variances can cause this too."
+        * reference.is_surprising
+    )
+
+
 def guarantees(result: AuditResult) -> list[str]:
     asked = removals(result)
     sentences = []
@@ -76,6 +93,12 @@ def _statement(result: AuditResult, name: str, removal: Finding | Move) -> str:
         sentence = _move_sentence(result, removal)
     else:
         sentence = _finding_sentence(result, removal, _effect(result, name))
+    if removal.first_stage_destroyed:
+        sentence += (
+            f" This comes from destroying the first stage (F goes from "
+            f"{number(result.first_stage_f)} to {number(removal.first_stage_f)}, or its sign "
+            "turns), so the refit says little about the effect."
+        )
     return " ".join([sentence, *removal.notes])
 
 
@@ -158,4 +181,4 @@ def _claim(removal: Finding | Move) -> str:
         return f"no smaller set does it, as proven{how}."
     if _has_bound(removal):
         return f"the lower bound is proven{how}; the set is the smallest that the search found."
-    return "the set is the smallest that the search found, so its size is only an upper bound."
+    return "there is no certificate for this model and goal, so the size is only an upper bound."

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from steadfit._version import __version__
@@ -112,6 +113,21 @@ class Summary:
             settings={**settings, **self.settings},
             warnings=tuple(dict.fromkeys([*warnings, *self.warnings])),
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        from steadfit.report._json import render_dict
+
+        return render_dict(self)
+
+    def to_json(self) -> str:
+        from steadfit.report._json import render_json
+
+        return render_json(self)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        from steadfit.report._html import render_page
+
+        return render_page(self, path)
 
     def __repr__(self) -> str:
         from steadfit.report._terminal import render_text

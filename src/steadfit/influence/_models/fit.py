@@ -59,6 +59,8 @@ class Linearisation:
     """Coefficients besides the absorbed effects and intercept."""
     dispersion: float | None = None
     """The error variance, where the model fixes it."""
+    means: Floats | None = None
+    """The fitted outcomes, where the model has a link function."""
 
     @cached_property
     def load(self) -> Floats:

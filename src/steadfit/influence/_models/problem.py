@@ -10,7 +10,7 @@ from steadfit._core.types import Floats, Ints, Mask
 
 @dataclass(frozen=True, kw_only=True)
 class Instruments:
-    """Two-stage least squares. `x` is instrumented too; if exogenous, it is among `columns`."""
+    """Two-stage least squares. `x` is instrumented too; if exogenous, it ends `columns`."""
 
     columns: Floats
     other_endogenous: Floats
