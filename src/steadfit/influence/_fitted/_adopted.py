@@ -1,0 +1,51 @@
+"""What is read from a fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from steadfit._core.types import Floats
+    from steadfit.influence._models.partially_linear import Nuisances
+    from steadfit.tables._design import Design
+
+Family = Literal["gaussian", "binomial", "poisson"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Adopted:
+    """A fitted model as a design on the user's table, with the figures its package gave."""
+
+    package: str
+    frame: pd.DataFrame
+    formula: str
+    """For display only."""
+    design: Design
+    family: Family = "gaussian"
+    vcov: str
+    normal_reference: bool
+    nuisances: Nuisances | None = None
+    coefficients: Mapping[str, float]
+    covariance: Floats
+    """In the order of `coefficients`."""
+    information_factor: float = 1.0
+    """What the package multiplies the inverse information by, for "iid" errors of a GLM."""
+    why_errors_differ: str | None = None
+    """Cause and cure, where the package's standard errors are known not to be ours."""
+    why_estimate_may_differ: str
+    """The likeliest cause and its cure, should the estimate not be reproduced."""
+
+    @cached_property
+    def reported(self) -> Mapping[str, tuple[float, float]]:
+        """The package's estimate and standard error, by coefficient."""
+        with np.errstate(invalid="ignore"):
+            errors = np.sqrt(np.diag(self.covariance)).tolist()
+        pairs = zip(self.coefficients.values(), errors, strict=True)
+        return dict(zip(self.coefficients, pairs, strict=True))

@@ -1,0 +1,168 @@
+"""Reads pyfixest's least squares, 2SLS, Poisson and logit results.
+
+pyfixest has no public way to its design, so this module alone knows its private attributes.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadfit._core.effects import without_singletons
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats, Ints
+from steadfit.influence._fitted._adopted import Adopted, Family
+from steadfit.influence._fitted._columns import named_columns
+from steadfit.influence._fitted._rows import locate, record_rows
+from steadfit.tables._design import Design, Grouping
+from steadfit.tables._formula import Columns
+from steadfit.tables._frames import as_frame
+
+_MODELS: dict[tuple[str, str], Family] = {
+    ("Feols", "feols"): "gaussian",
+    ("Feiv", "feols"): "gaussian",
+    ("Fepois", "fepois"): "poisson",
+    ("Felogit", "feglm-logit"): "binomial",
+}
+_VCOVS = {"iid": "iid", "hetero": "HC1", "HC1": "HC1", "HC2": "HC2", "HC3": "HC3", "CRV1": "CR1"}
+_DEFAULT_SSC = {"k_adj": True, "k_fixef": "nonnested", "G_adj": True, "G_df": "min"}
+
+
+def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
+    family = _family(fitted)
+    frame, kept, n_given = _find_rows(fitted, data)
+    outcome, matrix, endogenous_names, instruments = _matrices(fitted)
+    names = [str(name) for name in fitted._coefnames]
+
+    def columns(source: pd.DataFrame, chosen: list[str]) -> Columns:
+        return named_columns(source[chosen], chosen, fitted._fml)
+
+    exogenous = [name for name in names if name not in endogenous_names]
+    design = Design(
+        record=record_rows(frame, kept, n_given, "pyfixest"),
+        outcome_name=str(fitted._depvar),
+        outcome=outcome,
+        regressors=columns(matrix, exogenous),
+        endogenous=columns(matrix, endogenous_names) if fitted._is_iv else None,
+        instruments=(
+            columns(instruments, [name for name in fitted._coefnames_z if name not in exogenous])
+            if fitted._is_iv
+            else None
+        ),
+        weights=_column(fitted, fitted._weights_name),
+        offset=_column(fitted, fitted._offset_name),
+        effects=_effects(fitted),
+        clusters=tuple(
+            Grouping.of(name, fitted._cluster_df[name]) for name in fitted._clustervar or ()
+        ),
+    )
+    vcov = _VCOVS.get(fitted._vcov_type_detail, "CR1" if design.clusters else "HC1")
+    is_glm = family != "gaussian"
+    return Adopted(
+        package="pyfixest",
+        frame=frame,
+        formula=str(fitted._fml),
+        design=design,
+        family=family,
+        vcov=vcov,
+        normal_reference=is_glm,
+        coefficients=dict(zip(names, fitted.coef().tolist(), strict=True)),
+        covariance=np.asarray(fitted._vcov),
+        information_factor=float(fitted._ssc[0]) if is_glm and vcov == "iid" else 1.0,
+        why_errors_differ=_why_errors_differ(fitted, design),
+        why_estimate_may_differ=(
+            "The fit may be short of convergence: tighten its tolerances. Or a term such as "
+            "`I(x - x.mean())` may depend on rows that were dropped: make it a column."
+        ),
+    )
+
+
+def _family(fitted: Any) -> Family:
+    kind = type(fitted).__name__
+    if kind == "FixestMulti":
+        raise InputError("This result holds several models. Choose one with `.fetch_model(i)`.")
+    method = getattr(fitted, "_method", kind)
+    family = _MODELS.get((kind, method))
+    if family is None:
+        raise InputError(
+            f"Cannot audit pyfixest's {kind if method == 'feols' else method}. "
+            'Fit feols without compression, fepois, or feglm with family="logit".'
+        )
+    if not hasattr(fitted, "_data"):
+        raise InputError("This fit keeps no data. Refit with `lean=False, store_data=True`.")
+    if not len(fitted._coefnames):
+        raise InputError("The model has no coefficient to audit. Add a regressor.")
+    if fitted._has_weights and fitted._weights_type != "aweights":
+        raise InputError(
+            "Frequency weights make one row stand for many, so a count of rows has no meaning. "
+            'Repeat the rows, or refit with `weights_type="aweights"`.'
+        )
+    return family
+
+
+def _find_rows(fitted: Any, data: pd.DataFrame | None) -> tuple[pd.DataFrame, Ints, int]:
+    """pyfixest forgets the index and the rows it drops, but numbers the others by position."""
+    used = as_frame(fitted._data)
+    positions = used.index.to_numpy(dtype=np.intp)
+    n_given = len(used) + len(fitted._na_index) + fitted.n_separation_na
+    if data is not None:
+        return data, locate(data, used, positions, n_given, has_labels=False), n_given
+    if fitted._sample_split_var is not None:
+        raise InputError(
+            "A fit on a split sample does not record which rows it had. Pass the table as `data`."
+        )
+    return used.reindex(pd.RangeIndex(n_given)), positions, n_given
+
+
+def _matrices(fitted: Any) -> tuple[Floats, pd.DataFrame, list[str], pd.DataFrame]:
+    """Outcome, regressors, endogenous names and instruments; the fit keeps only demeaned ones."""
+    try:
+        from pyfixest.estimation.formula.factor_interaction import factor_interaction
+        from pyfixest.estimation.formula.model_matrix import _ModelMatrixKey as Key
+
+        specs = fitted._model_spec
+    except (ImportError, AttributeError):
+        raise InputError(
+            "This version of pyfixest stores its design in a way that Steadfit cannot read. "
+            "Use pyfixest 0.60, or pass the formula and data."
+        ) from None
+    context = {"log": np.log, "i": factor_interaction, **fitted._context}
+    table = fitted._data.reset_index(drop=True)
+    main = specs[Key.main].get_model_matrix(table, context=context)
+    if len(main.rhs) != len(table):
+        raise InputError(
+            "A term of the formula depends on other rows, as a lag does. Make it a column."
+        )
+    outcome = main.lhs.to_numpy(dtype=float).ravel()
+    if not fitted._is_iv:
+        return outcome, main.rhs, [], pd.DataFrame()
+    first_stage = specs[Key.instrumental_variable].get_model_matrix(table, context=context)
+    return outcome, main.rhs, list(first_stage.lhs.columns), first_stage.rhs
+
+
+def _column(fitted: Any, name: str | None) -> Floats | None:
+    return None if name is None else fitted._data[name].to_numpy(dtype=float)
+
+
+def _effects(fitted: Any) -> tuple[Grouping, ...]:
+    if not fitted._has_fixef:
+        return ()
+    names = [name.strip() for name in fitted._fixef.split("+")]
+    return tuple(map(Grouping.of, names, np.asarray(fitted._fe).T))
+
+
+def _why_errors_differ(fitted: Any, design: Design) -> str | None:
+    if fitted._vcov_type_detail not in _VCOVS:
+        return f"{fitted._vcov_type_detail} errors are not supported. Refit with hetero or CRV1"
+    matter = ("k_adj", "k_fixef", "G_adj", "G_df") if design.clusters else ("k_adj", "k_fixef")
+    for name in matter:
+        if (value := fitted._ssc_dict[name]) != _DEFAULT_SSC[name]:
+            return f"the fit uses `ssc({name}={value!r})`. Refit with the default `ssc`"
+    everyone = np.ones(len(design.outcome), dtype=bool)
+    counted = without_singletons([effect.codes for effect in design.effects], everyone)
+    if not counted.all():
+        return (
+            f"pyfixest counts {np.count_nonzero(~counted):,} rows that are alone in a level of a "
+            'fixed effect. Refit without them (`fixef_rm="singleton"`)'
+        )
+    return None
