@@ -51,6 +51,8 @@ def result(n=200, **changes):
         "largest_increase": None,
         "dropped_rows": {},
         "dropped_columns": (),
+        "first_stage_f": None,
+        "surprise": None,
         "warnings": (),
         "settings": {"random_state": 7, "weights": None},
         "_data": pd.DataFrame({"id": np.arange(n) + 1000, "x": x, "y": y}),

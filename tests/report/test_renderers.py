@@ -85,7 +85,7 @@ def test_a_degenerate_result_renders_everywhere():
     assert "All rows 0 0 0 0 to 0 n/a" in " ".join(str(audit).split())
     assert "impossible" in Page(audit.to_html()).text["td"]
     assert json.loads(audit.to_json())["p_value"] is None
-    assert influential_rows(audit).shape == (0, 5)
+    assert influential_rows([audit]).shape == (0, 5)
 
 
 def test_json_is_strict_whatever_the_labels():
@@ -125,7 +125,7 @@ def test_a_wide_table_loses_columns_not_digits():
 
 def test_exported_rows_keep_the_users_columns_when_names_clash():
     data = pd.DataFrame({"Row": np.arange(200) * 10, "sign_flip": "a", "steadfit_sign_flip": "b"})
-    frame = influential_rows(result(_data=data.set_axis([5] * 200), largest_decrease=move()))
+    frame = influential_rows([result(_data=data.set_axis([5] * 200), largest_decrease=move())])
     assert frame.to_dict("list") == {
         "steadfit_row": [0, 2, 4, 7],
         "steadfit_steadfit_sign_flip": [1, 1, 1, 0],

@@ -71,8 +71,8 @@ def reparametrise(columns: Columns, quantity: Quantity) -> tuple[int, Floats]:
 
 
 def _key(name: str) -> list[str]:
-    """A name without its spacing, backticks or the order of an interaction."""
-    return sorted(re.sub(r"[\s`]", "", name).replace('"', "'").split(":"))
+    """A name without its spacing, backticks, letter case or the order of an interaction."""
+    return sorted(re.sub(r"[\s`]", "", name).replace('"', "'").casefold().split(":"))
 
 
 def _find_column(name: str, columns: Columns) -> str | None:

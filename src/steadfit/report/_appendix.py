@@ -98,7 +98,7 @@ def summarize_table(table: AuditTable) -> Summary:
         guarantees=[
             "Every set is confirmed by a refit, and every lower bound is proven. A search that "
             "found nothing is no evidence that the result would hold.",
-            "The rows are chosen for their effect on the estimate, which does not make them errors.",
+            "The rows are chosen for their effect, which does not make them errors.",
         ],
         settings={**parts[0].settings, "term": [result.term for result in table.results]},
         payload=partial(_payload, parts),

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def _plain(value: Any) -> Any:
         return _plain(value.item())
     if isinstance(value, str | int):
         return value
+    if is_dataclass(value):
+        value = {name: item for name, item in vars(value).items() if not name.startswith("_")}
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.dtype.kind in "iub":

@@ -11,7 +11,7 @@ from steadfit._core.errors import InputError
 from steadfit._core.types import Floats, Ints, Mask
 from steadfit.tables._dropped import RowRecord
 from steadfit.tables._formula import INTERCEPT, Columns, Formula
-from steadfit.tables._frames import file_rows, numeric_column, require_columns, typed_column
+from steadfit.tables._frames import column_named, file_rows, numeric_column, typed_column
 from steadfit.tables._where import filter_rows
 
 OUTSIDE_FILTER = "outside the filter"
@@ -120,7 +120,7 @@ def design_row(
 ) -> dict[str, float]:
     """The regressors, by name, of one new row whose columns hold `values`."""
     parts = [part for part in (formula.regressors, formula.endogenous) if part]
-    require_columns(frame, list(values))
+    values = {column_named(frame, name): value for name, value in values.items()}
     variables = _variables(formula, frame.iloc[design.record.kept])
     data = _model_frame(variables, np.ones(len(design.outcome), dtype=bool))
     new_row = {}
@@ -147,8 +147,7 @@ def design_row(
 def row_values(source: Any, frame: pd.DataFrame, role: str) -> pd.Series:
     """A column by name, or the given values, as a series with the frame's index."""
     if isinstance(source, str):
-        require_columns(frame, [source])
-        return frame[source]
+        return frame[column_named(frame, source)]
     if isinstance(source, pd.Series) and not source.index.equals(frame.index):
         raise InputError(f"The index of `{role}` differs from the data's. Pass a column name.")
     values = np.asarray(source)

@@ -20,7 +20,7 @@ from formulaic.transforms import TRANSFORMS
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats
-from steadfit.tables._frames import require_columns
+from steadfit.tables._frames import column_named
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 5_000
@@ -159,8 +159,7 @@ def _alias_columns(text: str, frame: pd.DataFrame) -> tuple[str, dict[str, str]]
             raise InputError(f"Put backticks around the column name in the formula: `{name}`.")
 
     def alias(name: str) -> str:
-        require_columns(frame, [name])
-        return alias_of.setdefault(name, f"_column{len(alias_of)}_")
+        return alias_of.setdefault(column_named(frame, name), f"_column{len(alias_of)}_")
 
     def substitute(token: re.Match[str]) -> str:
         quoted = token["ticked"] if token["called"] is None else token["called"]

@@ -48,6 +48,16 @@ def file_rows(frame: pd.DataFrame) -> Ints | None:
     return frame.index.to_numpy(dtype=np.intp) if frame.index.name == FILE_ROW else None
 
 
+def column_named(frame: pd.DataFrame, name: str) -> str:
+    """The frame's spelling of `name`. Letter case may differ if only one column fits."""
+    if name not in frame.columns:
+        alike = [column for column in frame.columns if _folded(column) == _folded(name)]
+        if len(alike) == 1:
+            return alike[0]
+    require_columns(frame, [name])
+    return name
+
+
 def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
     """Raise an InputError, with the nearest name, for the first of `names` that is no column."""
     for name in names:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Mask
-from steadfit.tables._frames import require_columns, shortened, typed_column
+from steadfit.tables._frames import column_named, require_columns, shortened, typed_column
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -85,6 +85,7 @@ def _translated(
     condition = unicodedata.normalize("NFC", condition).strip()
     tokens: list[str] = []
     names: dict[str, str] = {}
+    folded = {name.casefold() for name in frame.columns}
     position = depth = 0
     while position < len(condition):
         match = _TOKEN.match(condition, position)
@@ -101,9 +102,11 @@ def _translated(
         is_call = kind == "word" and condition[position:].lstrip().startswith("(")
         # Double quotes hold a name in SQL and text in Python.
         is_name = kind == "word" or (kind == "quoted" and previous not in _COMPARISONS)
-        if kind == "column" or (is_name and not is_call and value in frame.columns):
-            require_columns(frame, [value])
-            tokens.append(names.setdefault(value, f"c{len(names)}"))
+        # A bare word after a comparison may be forgotten quotes, so its case must match exactly.
+        in_any_case = kind == "word" and word not in _KEYWORDS and previous not in _COMPARISONS
+        is_known = value in frame.columns or (in_any_case and value.casefold() in folded)
+        if kind == "column" or (is_name and not is_call and is_known):
+            tokens.append(names.setdefault(column_named(frame, value), f"c{len(names)}"))
         elif kind in {"text", "quoted", "date"}:
             tokens.append(literal(value.replace("''", "'") if kind == "text" else value))
         elif kind == "number":
