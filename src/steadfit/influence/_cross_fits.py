@@ -24,10 +24,7 @@ from steadfit.influence._search.state import Candidate, Refitter, refit
 _FULL_REFITS_PER_GOAL = 6
 _REPEATS = 5
 _CHEAP_REFITS = 30
-_NO_CERTIFICATE = (
-    "A minimum can be exact only for fixed residuals. Removing rows also changes the learned "
-    "controls, and for that there is no certificate."
-)
+_NO_CERTIFICATE = "A minimum is exact only for fixed residuals, not once the controls are relearnt."
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,7 @@ class CrossFitInvestigation(Investigation):
         return FixedResiduals(
             size=fixed_size,
             estimate=held.estimate.value if held else float("nan"),
-            gap=self._gap(goal.side, fixed_size) if goal.edge == "estimate" else None,
+            gap=self._gap(goal.side, size) if goal.edge == "estimate" else None,
             frequency=np.mean(chosen, axis=0) if chosen else np.full(size, np.nan),
             n_repeats=len(chosen),
         )

@@ -35,8 +35,8 @@ class Adopted:
     coefficients: Mapping[str, float]
     covariance: Floats
     """In the order of `coefficients`."""
-    information_factor: float = 1.0
-    """What the package multiplies the inverse information by, for "iid" errors of a GLM."""
+    variance_factor: float = 1.0
+    """A small-sample factor that the package applies to this `vcov`, and the audit does not."""
     why_errors_differ: str | None = None
     """Cause and cure, where the package's standard errors are known not to be ours."""
     why_estimate_may_differ: str

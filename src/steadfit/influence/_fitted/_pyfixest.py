@@ -35,6 +35,11 @@ def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
     names = [str(name) for name in fitted._coefnames]
 
     def columns(source: pd.DataFrame, chosen: list[str]) -> Columns:
+        if lost := [name for name in chosen if name not in source]:
+            raise InputError(
+                f"Cannot rebuild `{lost[0]}` from the rows that pyfixest kept. "
+                "Give `i()` a `ref` level that is among them."
+            )
         return named_columns(source[chosen], chosen, fitted._fml)
 
     exogenous = [name for name in names if name not in endogenous_names]
@@ -58,6 +63,7 @@ def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
     )
     vcov = _VCOVS.get(fitted._vcov_type_detail, "CR1" if design.clusters else "HC1")
     is_glm = family != "gaussian"
+    has_extra_factor = vcov in ("HC2", "HC3") or (is_glm and vcov == "iid")
     return Adopted(
         package="pyfixest",
         frame=frame,
@@ -68,7 +74,7 @@ def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
         normal_reference=is_glm,
         coefficients=dict(zip(names, fitted.coef().tolist(), strict=True)),
         covariance=np.asarray(fitted._vcov),
-        information_factor=float(fitted._ssc[0]) if is_glm and vcov == "iid" else 1.0,
+        variance_factor=float(fitted._ssc[0]) if has_extra_factor else 1.0,
         why_errors_differ=_why_errors_differ(fitted, design),
         why_estimate_may_differ=(
             "The fit may be short of convergence: tighten its tolerances. Or a term such as "
@@ -106,7 +112,8 @@ def _find_rows(fitted: Any, data: pd.DataFrame | None) -> tuple[pd.DataFrame, In
     positions = used.index.to_numpy(dtype=np.intp)
     n_given = len(used) + len(fitted._na_index) + fitted.n_separation_na
     if data is not None:
-        return data, locate(data, used, positions, n_given, has_labels=False), n_given
+        kept = locate(data, used, positions, n_given, has_labels=False, formula=fitted._fml)
+        return data, kept, n_given
     if fitted._sample_split_var is not None:
         raise InputError(
             "A fit on a split sample does not record which rows it had. Pass the table as `data`."
@@ -128,16 +135,24 @@ def _matrices(fitted: Any) -> tuple[Floats, pd.DataFrame, list[str], pd.DataFram
         ) from None
     context = {"log": np.log, "i": factor_interaction, **fitted._context}
     table = fitted._data.reset_index(drop=True)
-    main = specs[Key.main].get_model_matrix(table, context=context)
-    if len(main.rhs) != len(table):
-        raise InputError(
-            "A term of the formula depends on other rows, as a lag does. Make it a column."
-        )
-    outcome = main.lhs.to_numpy(dtype=float).ravel()
+
+    def evaluate(spec: Any) -> pd.DataFrame:
+        # The stored encoding of `i(...)` has lost its reference level, so it is made afresh.
+        states = {name: state for name, state in spec.encoder_state.items() if name[:2] != "i("}
+        fresh = spec.update(encoder_state=states, structure=None)
+        matrix = fresh.get_model_matrix(table, context=context)
+        if len(matrix) != len(table):
+            raise InputError(
+                "A term of the formula depends on other rows, as a lag does. Make it a column."
+            )
+        return pd.DataFrame(np.asarray(matrix, dtype=float), columns=list(matrix.columns))
+
+    main = specs[Key.main]
+    outcome, regressors = evaluate(main.lhs).to_numpy().ravel(), evaluate(main.rhs)
     if not fitted._is_iv:
-        return outcome, main.rhs, [], pd.DataFrame()
-    first_stage = specs[Key.instrumental_variable].get_model_matrix(table, context=context)
-    return outcome, main.rhs, list(first_stage.lhs.columns), first_stage.rhs
+        return outcome, regressors, [], pd.DataFrame()
+    first_stage = specs[Key.instrumental_variable]
+    return outcome, regressors, list(first_stage.lhs.column_names), evaluate(first_stage.rhs)
 
 
 def _column(fitted: Any, name: str | None) -> Floats | None:

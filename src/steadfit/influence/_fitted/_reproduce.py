@@ -49,7 +49,7 @@ def check_reproduced(
 
     if matches(std_error):
         return
-    inflation = float(np.sqrt(adopted.information_factor))
+    inflation = float(np.sqrt(adopted.variance_factor))
     if not matches(std_error / inflation):
         raise InputError(
             f"Cannot reproduce the standard error of `{quantity.name}`: {package} has "
@@ -57,8 +57,8 @@ def check_reproduced(
             f"{estimate.std_error:.8g}. Refit with {package}'s default corrections, or {override}"
         )
     warnings.warn(
-        f"{package}'s iid standard errors are {inflation - 1:.2%} larger than the audit's, "
-        "which have no small-sample factor. Robust or clustered errors agree exactly.",
+        f"{package}'s {adopted.vcov} standard errors are {inflation - 1:.2%} larger than the "
+        "audit's, which have no small-sample factor. HC1 and clustered errors agree exactly.",
         AssumptionWarning,
         stacklevel=3,
     )

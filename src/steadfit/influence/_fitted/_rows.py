@@ -1,5 +1,6 @@
 """Finds the rows of a fit in the user's table, which may be a larger or reordered one."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,13 @@ def record_rows(frame: pd.DataFrame, kept: Ints, n_given: int, package: str) -> 
 
 
 def locate(
-    frame: pd.DataFrame, used: pd.DataFrame, positions: Ints, n_given: int, *, has_labels: bool
+    frame: pd.DataFrame,
+    used: pd.DataFrame,
+    positions: Ints,
+    n_given: int,
+    *,
+    has_labels: bool,
+    formula: str = "",
 ) -> Ints:
     """Where the rows `used` lie in `frame`. They had `positions` in a table of `n_given` rows.
 
@@ -42,6 +49,10 @@ def locate(
     for rows in placements():
         if (rows >= 0).all() and np.array_equal(offered[rows], wanted):
             return rows
+    # A column outside the model may well have been edited since the fit.
+    modelled = [name for name in shared if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formula)]
+    if len(frame) == n_given and 0 < len(modelled) < len(shared):
+        return locate(frame, used[modelled], positions, n_given, has_labels=has_labels)
     changed = [name for name in shared if not used[name].dropna().isin(frame[name]).all()]
     cause = f"`{changed[0]}` has other values" if changed else "some of its rows are not there"
     raise InputError(

@@ -104,7 +104,7 @@ def _family(fitted: Any) -> Family:
 
 
 def _find_rows(model: Any, data: pd.DataFrame | None) -> tuple[pd.DataFrame, Ints, int]:
-    """The user's table, the places in it of the rows fitted, and how many rows the fit was given."""
+    """The user's table, the fitted rows' places in it, and how many rows the fit was given."""
     missing = np.asarray(getattr(model.data, "missing_row_idx", []), dtype=np.intp)
     n_given = len(model.endog) + len(missing)
     positions = np.setdiff1d(np.arange(n_given), missing)
@@ -126,7 +126,9 @@ def _find_rows(model: Any, data: pd.DataFrame | None) -> tuple[pd.DataFrame, Int
             return _with_gaps(used, positions, n_given, labels is not None), positions, n_given
         # Names prove nothing here: bare arrays get made-up ones, and a column may be rescaled.
         used = used[[name for name in used if name in data and used[name].isin(data[name]).all()]]
-    return data, locate(data, used, positions, n_given, has_labels=labels is not None), n_given
+    formula = str(getattr(model, "formula", ""))
+    kept = locate(data, used, positions, n_given, has_labels=labels is not None, formula=formula)
+    return data, kept, n_given
 
 
 def _with_gaps(used: pd.DataFrame, positions: Ints, n_given: int, has_labels: bool) -> pd.DataFrame:

@@ -27,6 +27,8 @@ class Nuisances:
     outcome: tuple[Any, ...]
     treatment: tuple[Any, ...]
     folds: Ints
+    row_order: Ints | None = None
+    """The order in which the learners see the rows, on which a seeded forest depends."""
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,27 @@ class PartiallyLinear:
         folds = _draw_folds(self.problem, len(self.nuisances.outcome), rng)
         return replace(self, nuisances=replace(self.nuisances, folds=folds))
 
+    @property
+    def _order(self) -> Ints | slice:
+        return slice(None) if self.nuisances.row_order is None else self.nuisances.row_order
+
     @cached_property
     def _features(self) -> Floats:
-        return np.ascontiguousarray(self.problem.controls.T)
+        return np.ascontiguousarray(self.problem.controls.T[self._order])
 
     def _residuals(self, learners: tuple[Any, ...], target: Floats, keep: Mask) -> Floats:
-        weights = self.problem.weights
-        # Analytic weights have no scale, but a penalised learner would respond to one.
-        relative = weights / weights[keep].mean() if np.ptp(weights) else None
-        return target - cross_predict(
-            learners, self._features, target, self.nuisances.folds, keep=keep, weights=relative
+        order, weights = self._order, self.problem.weights
+        residuals = target.astype(float)
+        residuals[order] -= cross_predict(
+            learners,
+            self._features,
+            target[order],
+            self.nuisances.folds[order],
+            keep=keep[order],
+            # Analytic weights have no scale, but a penalised learner would respond to one.
+            weights=weights[order] / weights[keep].mean() if np.ptp(weights) else None,
         )
+        return residuals
 
     def _on_residuals(self, x: Floats, y: Floats) -> LeastSquares:
         no_controls = self.problem.controls[:0]
