@@ -6,6 +6,7 @@ python -m benchmarks.influence_scale [ROWS ...]
 import resource
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,9 @@ def simulate(n: int) -> pd.DataFrame:
 
 
 def main(sizes: list[int]) -> None:
+    warnings.simplefilter("ignore")
     audit, seconds = steadfit.audit, {}
-    audit(FORMULA, simulate(500), findings="none")
+    audit(FORMULA, simulate(400_500), findings="none")  # Loads the compiled loops.
     steadfit.influence.most_influential_set(*np.random.default_rng(0).normal(size=(2, 10**6)), 10)
     for n in sizes:
         frame = simulate(n)

@@ -133,7 +133,7 @@ def test_ctrl_c_leaves_an_earlier_report_alone(run, trial, tmp_path, monkeypatch
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("steadfit.influence.audit", interrupt)
+    monkeypatch.setattr("steadfit.influence.audit_terms", interrupt)
     (tmp_path / "audit.html").write_text("earlier")
     code, out, err = run("influence", trial, "y ~ x", "--report", tmp_path / "audit.html")
     assert (code, out) == (130, "")

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 import steadfit
 from benchmarks.studies import STRUCTURED
 from steadfit import ConvergenceError, IdentificationError, InputError
-from steadfit._core import effects
+from steadfit._core import effects, groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FINDINGS = ("sign_flip", "significance_change", "significant_reversal")
@@ -84,6 +84,13 @@ def test_iterative_absorption_agrees_too_or_says_that_it_did_not_converge(panel,
     monkeypatch.setattr(effects, "MAX_ITERATIONS", 2)
     with pytest.raises(ConvergenceError, match="did not converge"):
         steadfit.audit(formula, panel)
+
+
+def test_the_loops_for_large_tables_agree_too(panel, monkeypatch):
+    monkeypatch.setattr(groups, "ROWS_WORTH_COMPILING", 0)
+    formula = "y ~ x + z | firm + year"
+    result = steadfit.audit(formula, panel, weights="w", findings="sign_flip", effort="low")
+    assert_agrees(result, panel, fixest(formula, "x", "hetero", weights="w"))
 
 
 def test_leverage_under_effects_matches_dummies(panel):

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import steadfit
-from steadfit._core.errors import AssumptionWarning, InputError
+from steadfit._core.errors import InputError
 
 sm = pytest.importorskip("statsmodels.api")
 smf = pytest.importorskip("statsmodels.formula.api")
@@ -123,10 +123,14 @@ def test_pyfixest(data, name):
     assert flip.labels == (flip.rows if given is None else data.index[flip.rows]).tolist()
 
 
-def test_pyfixests_extra_factors_are_named(data):
-    for fitted in (pf.fepois("count ~ x + a", data), pf.feols("y ~ x + a", data, "HC3")):
-        with pytest.warns(AssumptionWarning, match="no small-sample factor"):
-            steadfit.audit(fitted, **QUICK)
+def test_pyfixests_extra_factors_carry_over_to_the_refits(data):
+    for fit in (
+        lambda rows: pf.fepois("count ~ x + a", rows),
+        lambda rows: pf.feols("y ~ x + a", rows, "HC3"),
+    ):
+        flip = steadfit.audit(fit(data), data, **QUICK).sign_flip
+        rest = data.iloc[np.delete(np.arange(len(data)), flip.rows)]
+        assert flip.std_error == pytest.approx(fit(rest).se()["x"], rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def test_planted_rows_are_caught_and_the_report_says_so():
     assert alarm_rate("four planted rows", 30) >= 0.8
     planted = steadfit.audit("planted ~ x + z", simulate(1), findings="sign_flip")
     assert planted.surprise.observed < planted.surprise.usual_range[0]
-    assert "Yes: a few rows carry" in repr(planted)
+    assert "Yes: these rows carry" in repr(planted)
     assert planted.to_dict()["surprise"]["is_surprising"] is True
 
 

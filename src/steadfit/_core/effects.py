@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from steadfit._core.errors import ConvergenceError
+from steadfit._core.groups import subtract_by_group, sum_by_group
 from steadfit._core.types import Floats, Ints, Mask
 
 MAX_ITERATIONS = 10_000
@@ -38,20 +39,21 @@ class Absorber:
         self._n_levels = int(starts[-1])
         self.is_direct = is_direct(len(self._mass), self._n_levels, len(weights))
         if rest:
-            self._level_mass = self._level_sums(self._weights)
+            self._level_mass = self._level_sums(np.ones(len(weights)))
             self._shares = self._level_shares()
             if self.is_direct:
                 self._inverse = self._invert_complement()
 
     def residualise(self, column: Floats) -> Floats:
-        means = np.bincount(self._groups, self._mean_weights * column) / self._mean_mass
-        residual = column - means[self._groups]
+        residual = column.copy()
+        means = sum_by_group(residual, self._mean_weights, self._groups, len(self._mass))
+        subtract_by_group(residual, means / self._mean_mass, self._groups)
         if self._levels:
-            sums = self._level_sums(self._weights * residual)
+            sums = self._level_sums(residual)
             effects = self._inverse @ sums if self.is_direct else self._iterate(sums, residual)
-            residual += (self._shares @ effects)[self._groups]
+            subtract_by_group(residual, -(self._shares @ effects), self._groups)
             for levels in self._levels:
-                residual -= effects[levels]
+                subtract_by_group(residual, effects, levels)
         return residual
 
     def hat_diagonal(self) -> Floats:
@@ -62,9 +64,10 @@ class Absorber:
         if not self.is_direct:
             alone = sum(1 / np.maximum(self._level_mass, 1e-150)[each] for each in self._levels)
             return np.maximum(diagonal, alone)
-        diagonal += np.einsum("gl,gl->g", self._spread, self._shares)[self._groups]
+        spread = self._shares @ self._inverse
+        diagonal += np.einsum("gl,gl->g", spread, self._shares)[self._groups]
         for levels in self._levels:
-            diagonal -= 2 * self._spread[self._groups, levels]
+            diagonal -= 2 * spread[self._groups, levels]
             for others in self._levels:
                 diagonal += self._inverse[levels, others]
         return diagonal
@@ -78,7 +81,8 @@ class Absorber:
         group = self._groups[row]
         column = (self._groups == group) * self._reciprocal_mass[group]
         if self._levels:
-            effects = sum(self._inverse[each[row]] for each in self._levels) - self._spread[group]
+            effects = sum(self._inverse[each[row]] for each in self._levels)
+            effects = effects - self._shares[group] @ self._inverse
             column -= (self._shares @ effects)[self._groups]
             for levels in self._levels:
                 column += effects[levels]
@@ -88,12 +92,9 @@ class Absorber:
     def _reciprocal_mass(self) -> Floats:
         return 1 / np.maximum(self._mass, 1e-150)
 
-    @cached_property
-    def _spread(self) -> Floats:
-        return self._shares @ self._inverse
-
     def _level_sums(self, values: Floats) -> Floats:
-        return np.sum([np.bincount(each, values, self._n_levels) for each in self._levels], axis=0)
+        sums = [sum_by_group(values, self._weights, each, self._n_levels) for each in self._levels]
+        return np.sum(sums, axis=0)
 
     def _level_shares(self) -> Floats:
         """For each group, the share of its weight that lies in each level of the other effects."""
@@ -102,7 +103,11 @@ class Absorber:
         if self.is_direct:
             cells = np.concatenate([self._groups * shape[1] + each for each in self._levels])
             tiled = np.tile(shares, len(self._levels))
-            return np.bincount(cells, tiled, shape[0] * shape[1]).astype(float).reshape(shape)
+            return (
+                np.bincount(cells, tiled, shape[0] * shape[1])
+                .astype(float, copy=False)
+                .reshape(shape)
+            )
         tables = [sparse.csr_array((shares, (self._groups, each)), shape) for each in self._levels]
         return sum(tables[1:], tables[0])
 
@@ -133,7 +138,7 @@ class Absorber:
         for _ in range(MAX_ITERATIONS):
             if size <= enough:
                 return effects
-            image = self._level_sums(self._weights * sum(step[each] for each in self._levels))
+            image = self._level_sums(np.sum([step[each] for each in self._levels], axis=0))
             image -= self._shares.T @ (self._mass * (self._shares @ step))
             length = size / (step @ image)
             effects += length * step

@@ -12,6 +12,7 @@ _COLLINEAR = 1e-8
 # ...or is no more than the rounding in its stored values.
 _ROUNDING = 1e-13
 _WELL_CONDITIONED = 1e-5
+_BLOCK = 8_192
 
 
 class Projection:
@@ -26,7 +27,7 @@ class Projection:
     ) -> None:
         self.weights = weights * keep
         self._absorber = Absorber(effects, weights, keep) if effects else None
-        scaled = np.zeros_like(columns)
+        scaled = np.zeros(columns.shape)
         floors = np.full(len(columns), np.inf)
         for place, column in enumerate(columns):
             centred, spread, floor = self._centre(column)
@@ -40,7 +41,7 @@ class Projection:
         return self._absorber is None or self._absorber.is_direct
 
     def norm(self, column: Floats) -> float:
-        return float(np.sqrt((self.weights * column) @ column))
+        return float(np.sqrt(np.einsum("n,n,n", self.weights, column, column)))
 
     def partial_out(self, column: Floats) -> tuple[Floats, float]:
         """The residual to full accuracy, and the norm at or below which it is only rounding."""
@@ -85,11 +86,17 @@ class Projection:
             scaled, floors = scaled[independent], floors[independent]
         if len(scaled) <= 1:
             return scaled, independent
-        rooted = scaled * np.sqrt(self.weights)
-        gram = rooted @ rooted.T
+        # In blocks and in place: on a million rows, fresh memory costs more than the arithmetic.
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(self.weights), _BLOCK)]
+        gram = np.zeros((len(scaled), len(scaled)))
+        for block in blocks:
+            gram += (scaled[:, block] * self.weights[block]) @ scaled[:, block].T
         if np.linalg.eigvalsh(gram)[0] > max(_WELL_CONDITIONED, floors.max() ** 2):
-            return np.linalg.inv(np.linalg.cholesky(gram)) @ scaled, independent
-        triangle = _triangle(rooted.T)
+            whitening = np.linalg.inv(np.linalg.cholesky(gram))
+            for block in blocks:
+                scaled[:, block] = whitening @ scaled[:, block]
+            return scaled, independent
+        triangle = _triangle((scaled * np.sqrt(self.weights)).T)
         chosen = _independent_columns(triangle, floors)
         independent[independent] = chosen
         basis = np.linalg.solve(_triangle(triangle[:, chosen]).T, scaled[chosen])

@@ -29,6 +29,7 @@ class ModelKind:
     family: str
     vcov: str
     normal_reference: bool
+    has_extra_factor: bool = False
     controls: Any = None
     """What learns the controls in a partially linear model; None for linear controls."""
     has_own_nuisances: bool = False
@@ -161,5 +162,6 @@ def _arrange(design: Design, quantity: Quantity, kind: ModelKind) -> tuple[Probl
         clusters=tuple(cluster.codes for cluster in design.clusters),
         units=design.units.codes if design.units else None,
         normal_reference=kind.normal_reference,
+        has_extra_factor=kind.has_extra_factor,
     )
     return problem, list(compress(columns.names, is_control))

@@ -120,6 +120,7 @@ def from_fitted(fitted: Any, data: Any, request: Request) -> Source:
         family=adopted.family,
         vcov=vcov,
         normal_reference=adopted.normal_reference,
+        has_extra_factor=adopted.has_extra_factor and as_fitted,
         controls=adopted.nuisances,
         has_own_nuisances=True,
     )

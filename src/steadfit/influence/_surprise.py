@@ -81,7 +81,7 @@ def _error_source(
     chances = np.clip((means - low) / ((high - low) or 1.0), 0, 1)
     is_count = linear.means is not None and not is_binary and high < 1e12
     overdispersion = (
-        max(np.mean(((problem.y - means) ** 2 - means) / means**2), 1e-6) if is_count else 0
+        max(float(np.mean(((problem.y - means) ** 2 - means) / means**2)), 1e-6) if is_count else 0
     )
     scales = _normal_scales(own, root_weights)
     room = np.sqrt(np.clip(1 - linear.control_leverage, 0, 1))

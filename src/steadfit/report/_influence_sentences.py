@@ -51,7 +51,7 @@ def answers(result: AuditResult) -> list[str]:
 def surprise(result: AuditResult, reference: Surprise) -> str:
     low, high = reference.usual_range
     verdict = (
-        f"Yes: a few {noun(result)}s carry more of this result than noise would explain."
+        f"Yes: these {noun(result)}s carry more of the result than its noise would explain."
         if reference.is_surprising
         else "No: the result is about as sensitive as its noise alone would make it."
     )

@@ -35,8 +35,8 @@ class Adopted:
     coefficients: Mapping[str, float]
     covariance: Floats
     """In the order of `coefficients`."""
-    variance_factor: float = 1.0
-    """A small-sample factor that the package applies to this `vcov`, and the audit does not."""
+    has_extra_factor: bool = False
+    """Whether the package also scales HC2, HC3 or a GLM's iid variance by degrees of freedom."""
     why_errors_differ: str | None = None
     """Cause and cure, where the package's standard errors are known not to be ours."""
     why_estimate_may_differ: str

@@ -63,7 +63,6 @@ def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
     )
     vcov = _VCOVS.get(fitted._vcov_type_detail, "CR1" if design.clusters else "HC1")
     is_glm = family != "gaussian"
-    has_extra_factor = vcov in ("HC2", "HC3") or (is_glm and vcov == "iid")
     return Adopted(
         package="pyfixest",
         frame=frame,
@@ -74,7 +73,7 @@ def read_pyfixest(fitted: Any, data: pd.DataFrame | None) -> Adopted:
         normal_reference=is_glm,
         coefficients=dict(zip(names, fitted.coef().tolist(), strict=True)),
         covariance=np.asarray(fitted._vcov),
-        variance_factor=float(fitted._ssc[0]) if has_extra_factor else 1.0,
+        has_extra_factor=vcov in ("HC2", "HC3") or (is_glm and vcov == "iid"),
         why_errors_differ=_why_errors_differ(fitted, design),
         why_estimate_may_differ=(
             "The fit may be short of convergence: tighten its tolerances. Or a term such as "

@@ -1,10 +1,8 @@
 """No audit goes ahead on a model whose figures we cannot reproduce."""
 
-import warnings
-
 import numpy as np
 
-from steadfit._core.errors import AssumptionWarning, InputError
+from steadfit._core.errors import InputError
 from steadfit.influence._fitted._adopted import Adopted
 from steadfit.influence._models.fit import Estimate
 from steadfit.influence._quantity import Quantity
@@ -43,6 +41,10 @@ def check_reproduced(
         raise InputError(
             f"Cannot reproduce the standard errors: {adopted.why_errors_differ}, or {override}"
         )
+    if not abs(estimate.std_error - std_error) <= tolerance * std_error + rounding:
+        raise InputError(
+            f"Cannot reproduce the standard errors: {adopted.why_errors_differ}, or {override}"
+        )
 
     def matches(error: float) -> bool:
         return abs(estimate.std_error - error) <= tolerance * error + rounding
@@ -56,9 +58,3 @@ def check_reproduced(
             f"{std_error:.8g}, and {adopted.vcov} on {estimate.n_obs:,} rows gives "
             f"{estimate.std_error:.8g}. Refit with {package}'s default corrections, or {override}"
         )
-    warnings.warn(
-        f"{package}'s {adopted.vcov} standard errors are {inflation - 1:.2%} larger than the "
-        "audit's, which have no small-sample factor. HC1 and clustered errors agree exactly.",
-        AssumptionWarning,
-        stacklevel=3,
-    )

@@ -4,38 +4,23 @@ A set of rows is a bitmap, in which bit j of word i stands for row 64i + j. The 
 arguments of most loops are the fields of `Terms`; Numba compiles away those that are None.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from steadfit._core.jit import compiled
 from steadfit._core.types import Floats, Ints, Mask
 
 from ._terms import Column
 
 Bitmap: TypeAlias = NDArray[np.uint64]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _ONE = np.uint64(1)
 # Sums are formed in blocks of this many rows, which keeps their rounding error near one ulp.
 _SUM_BLOCK = 1024
-
-
-def _compiled(*, reorder_sums: bool = False) -> Callable[[_Function], _Function]:
-    # Reordering lets sums use vector registers. Scores are computed in functions without it,
-    # so that they match NumPy's bit for bit and identical rows always tie.
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc"} if reorder_sums else False}
-
-    def decorate(function: _Function) -> Any:
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # Neither the package folder nor the user's cache is writable.
-            return numba.njit(**options)(function)
-
-    return decorate
 
 
 def _emit_popcount(context: Any, word: Any) -> Any:
@@ -45,12 +30,12 @@ def _emit_popcount(context: Any, word: Any) -> Any:
 _count_bits: Any = intrinsic(_emit_popcount)
 
 
-@_compiled()
+@compiled()
 def _lowest_bit(word: Any) -> int:
     return _count_bits((word - _ONE) & ~word)
 
 
-@_compiled()
+@compiled()
 def _row_terms(
     first: Column, second: Column, weights: Column | None, slope: float | None, sign: float, at: int
 ) -> tuple[Any, Any]:
@@ -62,12 +47,12 @@ def _row_terms(
     return (y - slope * x) * weighted * sign, weighted * x
 
 
-@_compiled()
+@compiled()
 def _score(w: float, c: float, eta: float) -> float:
     return w + eta * c
 
 
-@_compiled(reorder_sums=True)
+@compiled(reorder_sums=True)
 def sum_moments(
     x: Column, y: Column, weights: Column | None, cap: float
 ) -> tuple[float, float, float, float]:
@@ -91,7 +76,7 @@ def sum_moments(
     return sums[0], sums[1], sums[2], sums[3]
 
 
-@_compiled(reorder_sums=True)
+@compiled(reorder_sums=True)
 def classify(
     first: Column,
     second: Column,
@@ -128,7 +113,7 @@ def classify(
     return n_inside, n_undecided, sums[0], sums[1]
 
 
-@_compiled()
+@compiled()
 def list_rows(bitmap: Bitmap, first_row: int, rows: Ints) -> None:
     """Fill `rows`, which has one place for each marked row, with their ascending positions."""
     filled = 0
@@ -147,7 +132,7 @@ def list_rows(bitmap: Bitmap, first_row: int, rows: Ints) -> None:
         filled = end
 
 
-@_compiled()
+@compiled()
 def gather(
     first: Column,
     second: Column,
@@ -166,7 +151,7 @@ def gather(
         w[place], c[place] = _row_terms(first, second, weights, slope, sign, rows[place])
 
 
-@_compiled()
+@compiled()
 def admit(inside: Bitmap, undecided: Bitmap, chosen: Mask) -> None:
     """Mark as inside the undecided rows that were chosen; `chosen` has a flag for each."""
     rows = np.empty(chosen.size, dtype=np.intp)
@@ -176,7 +161,7 @@ def admit(inside: Bitmap, undecided: Bitmap, chosen: Mask) -> None:
         inside[np.uint64(row >> 6)] |= np.uint64(chosen[place]) << np.uint64(row & 63)
 
 
-@_compiled()
+@compiled()
 def drop_copies(
     first: Column,
     second: Column,

@@ -106,7 +106,7 @@ class GeneralisedLinear:
                 linear = replace(linear, dispersion=1.0, means=means)
                 return with_standard_error(value, linear, problem)
             step = working - linear.residuals / linear.root_weights
-            settled = linear.projection.norm(step) ** 2 <= enough
+            settled = bool(linear.projection.norm(step) ** 2 <= enough)
             if settled and np.abs(step[keep]).max() > 0.1:
                 raise SeparationError(step * keep)
             for _ in range(30):

@@ -33,6 +33,8 @@ class Problem:
     clusters: tuple[Ints, ...] = ()
     units: Ints | None = None
     """What is removed together. Without it, each row is its own unit."""
+    has_extra_factor: bool = False
+    """Scale HC2 and HC3 by n/(n − k), and a GLM's iid by (n − 1)/(n − k), as pyfixest does."""
     normal_reference: bool = False
     """Whether tests use the normal distribution and not Student's t."""
 

@@ -39,6 +39,8 @@ def with_standard_error(value: float, linear: Linearisation, problem: Problem) -
     else:
         variance = _sandwich(_scores(linear, problem), problem)
         variance *= small_sample_factor(problem.vcov, n_obs, n_parameters, n_clusters)
+    if problem.has_extra_factor:
+        variance *= (n_obs - (problem.vcov == "iid")) / (n_obs - n_parameters)
     if variance < 0:
         raise IdentificationError(
             "the two-way clustered variance is negative. Cluster by one column."

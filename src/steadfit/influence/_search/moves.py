@@ -9,7 +9,7 @@ import numpy as np
 
 from steadfit._core.types import Floats, Ints
 from steadfit.influence._kernel import largest_valid_k, maximise_ratio
-from steadfit.influence._search.state import Refitter, State
+from steadfit.influence._search.state import Candidate, Refitter, State
 
 _MAX_REFUSALS = 30
 
@@ -52,16 +52,17 @@ def advance(
     return state
 
 
-def minimise(refitter: Refitter, state: State, lower_bound: int) -> State:
-    """From a removal that meets the goal, add units back and swap while it still does."""
-    while True:
+def minimise(refitter: Refitter, state: State | None, lower_bound: int) -> Candidate | None:
+    """If a removal meets the goal, add units back and swap for as long as it still does."""
+    best = None
+    while state is not None and state.is_met:
         state = _add_back(refitter, state)
-        if state.size <= lower_bound or refitter.budget <= 0:
-            return state
-        smaller = refitter.toggle(state, state.best_toggles(state.removed, 1))
-        if smaller is None or not (smaller := exchange(refitter, smaller)).is_met:
-            return state
-        state = smaller
+        best = state.candidate
+        if best.size <= lower_bound or refitter.budget <= 0:
+            break
+        state = refitter.toggle(state, state.best_toggles(state.removed, 1))
+        state = state and exchange(refitter, state)
+    return best
 
 
 def exchange(refitter: Refitter, state: State, *, until_met: bool = True) -> State:
@@ -119,7 +120,10 @@ def _add_back(refitter: Refitter, state: State) -> State:
         if smaller is not None and smaller.is_met:
             state, most = smaller, min(most, smaller.size - 1)
         else:
-            most = min(count - 1, int(0.75 * count))
+            # Returning rows can cost more together than apart; interpolate to the real margin.
+            overshoot = smaller.margin if smaller and smaller.margin > 0 else -state.margin
+            most = min(count - 1, int(count * state.margin / (state.margin - overshoot)))
+        del smaller  # A refit is large, and the next is about to be made.
     return state
 
 

@@ -1,6 +1,6 @@
 """Runs the searches in turn, within a budget, and keeps the best refitted set."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -40,16 +40,9 @@ class Searcher:
             if most < lower_bound:
                 return best
             refitter = self._refitter(goal, stage)
-            states: Iterable[State | None]
-            if pace is None:
-                states = map(refitter.remove, self._greedy_sets(goal, most, bool(best)))
-            else:
-                # A set a little above the best may still be trimmed to below it.
-                limit = min(int(1.1 * most) + 2, self._n_units - 1)
-                states = [advance(refitter, refitter.state_of(self._fit), pace, limit)]
-            met = next((state for state in states if state and state.is_met), None)
-            if met and (met := minimise(refitter, met, lower_bound)).size <= most:
-                best = met.candidate
+            found = minimise(refitter, self._reach(refitter, pace, most, bool(best)), lower_bound)
+            if found and found.size <= most:
+                best = found
         if best and best.size > lower_bound and self._has_updates and goal.edge == "estimate":
             return self._tabu(self._refitter(goal, stage), best, lower_bound)
         return best
@@ -58,9 +51,8 @@ class Searcher:
         """The smallest set reached from `units` that meets `goal`, if one is."""
         refitter = self._refitter(goal, stage)
         state = refitter.remove(units)
-        if state is None or not (state := advance(refitter, state, 0.3, 2 * len(units))).is_met:
-            return None
-        return minimise(refitter, state, lower_bound).candidate
+        state = state and advance(refitter, state, 0.3, 2 * len(units))
+        return minimise(refitter, state, lower_bound)
 
     def furthest(self, side: int, size: int, stage: str) -> Candidate | None:
         """The set of `size` units found to push the estimate furthest away from `side`."""
@@ -79,9 +71,20 @@ class Searcher:
                 found.append(exchange(refitter, state, until_met=False).candidate)
         return min(found, key=lambda each: goal.margin(each.estimate), default=None)
 
+    def _reach(
+        self, refitter: Refitter, pace: float | None, most: int, has_rival: bool
+    ) -> State | None:
+        """Head for the goal with the kernel at `pace` or, without one, along the greedy path."""
+        if pace is None:
+            states = map(refitter.remove, self._greedy_sets(refitter.goal, most, has_rival))
+            return next((state for state in states if state and state.is_met), None)
+        # A set a little above the best may still be trimmed to below it.
+        limit = min(int(1.1 * most) + 2, self._n_units - 1)
+        return advance(refitter, refitter.state_of(self._fit), pace, limit)
+
     def _paces(self) -> tuple[float, ...]:
         if self._budget < 16:
-            return (1.0,)
+            return (0.9,)
         return (0.6, 0.25) if self._budget < 100 else (1.0, 0.3, 0.08)
 
     def _refitter(self, goal: Goal, stage: str) -> Refitter:
