@@ -133,6 +133,7 @@ class Investigation:
                     goal, stage, certificate.lower_bound, certificate.witness
                 )
                 best = rival if rival and rival.size < upper else best
+        best = best and self.searcher.unmask(goal, stage, certificate.lower_bound, best)
         if best and best.size == 1 and not certificate.method:
             certificate = Certificate(1, "the fact that no set is smaller than one")
         return Verdict(best, certificate)

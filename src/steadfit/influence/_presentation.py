@@ -15,7 +15,7 @@ from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
 from steadfit.influence._search.state import Candidate, refit
 from steadfit.influence._setup import Setup
 
-_SECONDS_FOR_CURVE = 0.4
+_SECONDS_FOR_CURVE = 0.3
 
 
 @dataclass(frozen=True)

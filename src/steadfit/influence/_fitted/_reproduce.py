@@ -43,17 +43,6 @@ def check_reproduced(
         )
     if not abs(estimate.std_error - std_error) <= tolerance * std_error + rounding:
         raise InputError(
-            f"Cannot reproduce the standard errors: {adopted.why_errors_differ}, or {override}"
-        )
-
-    def matches(error: float) -> bool:
-        return abs(estimate.std_error - error) <= tolerance * error + rounding
-
-    if matches(std_error):
-        return
-    inflation = float(np.sqrt(adopted.variance_factor))
-    if not matches(std_error / inflation):
-        raise InputError(
             f"Cannot reproduce the standard error of `{quantity.name}`: {package} has "
             f"{std_error:.8g}, and {adopted.vcov} on {estimate.n_obs:,} rows gives "
             f"{estimate.std_error:.8g}. Refit with {package}'s default corrections, or {override}"

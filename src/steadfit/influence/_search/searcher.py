@@ -14,7 +14,7 @@ from steadfit.influence._search.state import Candidate, Refitter, State
 from steadfit.influence._search.tabu import MAX_POOL, Pool
 
 MAX_GREEDY_ROWS = 20_000
-_SECONDS_PER_PASS = 0.25
+_SECONDS_PER_PASS = 0.12
 
 
 class Searcher:
@@ -26,7 +26,9 @@ class Searcher:
         self._model, self._fit, self._effort = model, fit, effort
         self._rng, self._progress = rng, progress
         self._n_units = model.problem.n_units
-        self._budget = int(effort * np.clip(_SECONDS_PER_PASS / model.refit_cost, 8, 300)) + 1
+        # Small problems are the most rugged, and their refits run faster than their cost says.
+        seconds = _SECONDS_PER_PASS * (2 if model.problem.n_rows <= 2_000 else 1)
+        self._budget = int(effort * np.clip(seconds / model.refit_cost, 8, 300)) + 1
         self._greedy_paths: dict[int, GreedyPath] = {}
         self._has_updates = model.has_exact_updates and model.problem.units is None
 
@@ -43,8 +45,6 @@ class Searcher:
             found = minimise(refitter, self._reach(refitter, pace, most, bool(best)), lower_bound)
             if found and found.size <= most:
                 best = found
-        if best and best.size > lower_bound and self._has_updates and goal.edge == "estimate":
-            return self._tabu(self._refitter(goal, stage), best, lower_bound)
         return best
 
     def trim(self, goal: Goal, stage: str, lower_bound: int, units: Ints) -> Candidate | None:
@@ -83,9 +83,9 @@ class Searcher:
         return advance(refitter, refitter.state_of(self._fit), pace, limit)
 
     def _paces(self) -> tuple[float, ...]:
-        if self._budget < 16:
-            return (0.9,)
-        return (0.6, 0.25) if self._budget < 100 else (1.0, 0.3, 0.08)
+        if self._budget < 24:
+            return (0.9,) if self._budget < 12 else (0.6,)
+        return (0.6, 0.25) if self._budget < 60 else (1.0, 0.3, 0.08)
 
     def _refitter(self, goal: Goal, stage: str) -> Refitter:
         def report() -> None:
@@ -111,12 +111,15 @@ class Searcher:
         if goal.edge == "estimate":
             return islice(path.crossings(goal.null, most), self._budget)
         rows = path.first(most if has_rival else min(most, self._n_units // 2 + 500))
-        sizes = np.linspace(len(rows), 1, min(len(rows), self._budget // 2 + 1), dtype=int)
+        sizes = np.linspace(len(rows), 1, min(len(rows), self._budget // 4 + 1), dtype=int)
         return (rows[:size] for size in sizes[::-1])
 
-    def _tabu(self, refitter: Refitter, best: Candidate, lower_bound: int) -> Candidate:
-        if best.size > MAX_POOL // 2 or self._n_units > MAX_GREEDY_ROWS * 5:
+    def unmask(self, goal: Goal, stage: str, lower_bound: int, best: Candidate) -> Candidate:
+        """Improve on `best` by tabu search, where that applies and no proof has made it futile."""
+        applies = self._has_updates and goal.edge == "estimate"
+        if not applies or not lower_bound < best.size <= MAX_POOL // 2 or self._n_units > 100_000:
             return best
+        refitter = self._refitter(goal, stage)
         # Rows that look useful either before or after the best removal.
         ranks = np.full(self._n_units, np.inf)
         for view in filter(None, (refitter.state_of(self._fit), refitter.visit(best.removed))):
@@ -124,7 +127,7 @@ class Searcher:
         ranks[best.removed] = -1
         rows = np.argsort(ranks, kind="stable")[:MAX_POOL]
         pool = Pool(self._fit, rows, refitter.goal.side, refitter.goal.null)
-        steps = int(self._effort * min(40 * best.size, 1000))
+        steps = int(self._effort * min(40 * best.size, 1000, 100_000 / best.size))
         for found in pool.improvements(np.flatnonzero(best.removed), steps, self._rng):
             state = refitter.remove(found)
             if state is not None and state.is_met:

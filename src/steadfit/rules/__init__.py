@@ -1,0 +1,1 @@
+"""Which linear law holds where."""

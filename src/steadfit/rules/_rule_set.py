@@ -1,0 +1,37 @@
+"""What the two kinds of rules share. Features and target are standardised throughout."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from steadfit._core.types import Floats, Ints
+
+
+class RuleSet(Protocol):
+    @property
+    def lines(self) -> Floats:
+        """One row a rule: its slopes, then its intercept."""
+
+    def route(self, features: Floats) -> Ints:
+        """The rule of each row."""
+
+    def state(self) -> dict[str, Any]:
+        """Nested dicts and lists of arrays and JSON values, from which `from_state` rebuilds it."""
+
+
+@dataclass(frozen=True)
+class Training:
+    rules: RuleSet
+    held_out: Floats | None = None
+    """Predictions for training rows by a fit that did not see them; NaN where there is none."""
+    losses: Floats | None = None
+    """The objective after each epoch."""
+
+
+def apply_lines(lines: Floats, features: Floats, routes: Ints) -> Floats:
+    return np.einsum("np,np->n", lines[routes, :-1], features) + lines[routes, -1]
+
+
+def predict(rules: RuleSet, features: Floats) -> Floats:
+    return apply_lines(rules.lines, features, rules.route(features))
