@@ -1,0 +1,92 @@
+"""Edits to hard borders: give every rule rows, and drop what a reader does not need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steadfit._core.types import Floats, Ints
+from steadfit.rules._regions._rules import RegionRules
+from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
+
+# The share by which simpler borders may raise the training error, all edits together.
+_SIMPLICITY_ALLOWANCE = 0.003
+
+
+def occupy_every_rule(sample: Sample, rules: RegionRules) -> RegionRules:
+    """Hand each rule without rows a spare region, or else half of the fullest one."""
+    for _ in range(2 * len(rules.lines)):
+        regions = rules.region(sample.features)
+        counts = np.bincount(regions, minlength=len(rules.borders))
+        borders, owner = rules.borders[counts > 0], rules.rule_of_region[counts > 0]
+        idle = np.setdiff1d(np.arange(len(rules.lines)), owner)
+        if not len(idle):
+            return RegionRules(rules.lines, borders, owner)
+        spare = np.flatnonzero(np.bincount(owner)[owner] > 1)
+        lines = rules.lines.copy()
+        if len(spare):
+            lines[idle[0]] = lines[owner[spare[0]]]
+            owner[spare[0]] = idle[0]
+        else:
+            cut = _cut_fullest(sample, regions, counts)
+            if cut is None:
+                break
+            parent, tilt = cut
+            lines[idle[0]] = lines[rules.rule_of_region[parent]]
+            borders = np.vstack([borders, rules.borders[parent] + tilt])
+            owner = np.append(owner, idle[0])
+        rules = RegionRules(lines, borders, owner)
+    # With fewer distinct rows than rules, the rest get a region that never wins.
+    idle = np.setdiff1d(np.arange(len(rules.lines)), rules.rule_of_region)
+    beaten = np.tile(rules.borders[0], (len(idle), 1))
+    beaten[:, -1] -= 1
+    owner = np.append(rules.rule_of_region, idle)
+    return RegionRules(rules.lines, np.vstack([rules.borders, beaten]), owner)
+
+
+def _cut_fullest(sample: Sample, regions: Ints, counts: Ints) -> tuple[int, Floats] | None:
+    """A region, and a change of score that halves it but barely moves its other borders."""
+    for region in np.argsort(-counts)[: np.count_nonzero(counts)]:
+        features = sample.features[regions == region]
+        column = int(features.std(axis=0).argmax())
+        values = np.unique(features[:, column])
+        if len(values) > 1:
+            middle = len(values) // 2
+            tilt = np.zeros(features.shape[1] + 1)
+            tilt[[column, -1]] = 1, -values[middle - 1 : middle + 1].mean()
+            return int(region), 1e-4 * tilt
+    return None
+
+
+def simplify_borders(sample: Sample, rules: RegionRules) -> RegionRules:
+    """Zero whole features, then single slopes, smallest first, while that costs next to nothing."""
+    errors = (rules.lines[rules.rule_of_region] @ sample.design - sample.target) ** 2
+    errors *= sample.weights / len(sample)
+    borders = rules.borders.copy()
+    # Only differences between scores matter, so each feature's commonest slope can be zero.
+    borders -= np.sort(borders, axis=0)[len(borders) // 2]
+    scores = sample.design.T @ borders.T
+    rows = np.arange(len(sample))
+    regions = scores.argmax(axis=1)
+    limit = (1 + _SIMPLICITY_ALLOWANCE) * errors[regions, rows].sum() + ERROR_FLOOR
+    n_occupied = len(np.unique(regions))
+
+    sizes = np.abs(borders[:, :-1]) * sample.spread
+    edits = [(slice(None), column) for column in np.argsort(sizes.max(axis=0))]
+    smallest = np.argsort(sizes, axis=None)
+    for region, column in zip(*np.unravel_index(smallest, sizes.shape), strict=True):
+        if sizes[region, column] < 0.1 * sizes.max():
+            edits.append((slice(region, region + 1), column))
+    for which, column in edits:
+        if not borders[which, column].any():
+            continue
+        before = scores[:, which].copy()
+        scores[:, which] -= np.outer(sample.features[:, column], borders[which, column])
+        regions = scores.argmax(axis=1)
+        if (
+            errors[regions, rows].sum() <= limit
+            and np.count_nonzero(np.bincount(regions)) >= n_occupied
+        ):
+            borders[which, column] = 0
+        else:
+            scores[:, which] = before
+    return replace(rules, borders=borders)

@@ -1,0 +1,73 @@
+"""Each rule's line, by least squares with a pull towards the line of the whole table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit._core.types import Floats
+from steadfit.rules._regions._rules import RegionRules
+from steadfit.rules._regions._sample import Sample
+from steadfit.rules._rule_set import apply_lines
+from steadfit.rules._seeding import refit_lines
+
+_JITTER = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class LinePrior:
+    """Coefficients are normal about `centre`, so the pull fades as the noise does."""
+
+    centre: Floats
+    precision: float
+
+    def ridge(self, sample: Sample, error: float) -> float:
+        return self.precision * error / sample.effective_size + _JITTER
+
+
+def moments(sample: Sample, shares: Floats) -> tuple[Floats, Floats]:
+    """Means of x x' and x y, where x ends in a 1 and each row counts by its share."""
+    rows = np.flatnonzero(shares > 1e-4)
+    width = sample.features.shape[1] + 2
+    products = np.zeros((width, width))
+    for block in np.array_split(rows, len(rows) // 65_536 + 1):
+        table = np.column_stack([sample.features[block], np.ones(len(block)), sample.target[block]])
+        table *= np.sqrt(sample.weights[block] * shares[block] / len(sample))[:, None]
+        products += table.T @ table
+    return products[:-1, :-1], products[:-1, -1]
+
+
+def solve_line(gram: Floats, cross: Floats, centre: Floats, ridge: float) -> Floats:
+    return centre + np.linalg.solve(gram + ridge * np.eye(len(gram)), cross - gram @ centre)
+
+
+def whole_table_line(sample: Sample) -> Floats:
+    gram, cross = moments(sample, np.ones(len(sample)))
+    origin = np.zeros(len(cross))
+    line = solve_line(gram, cross, origin, _JITTER)
+    error = sample.error(RegionRules(line[None], origin[None], np.zeros(1, dtype=np.intp)))
+    return solve_line(gram, cross, origin, LinePrior(origin, 1.0).ridge(sample, error))
+
+
+def fit_lines(sample: Sample, rules: RegionRules, prior: LinePrior) -> RegionRules:
+    """Refit every line to the rows that its rule owns."""
+    routes = rules.route(sample.features)
+    owned = [moments(sample, (routes == rule) * 1.0) for rule in range(len(rules.lines))]
+    # The pull depends on the noise, which the first pass measures.
+    for _ in range(2):
+        ridge = prior.ridge(sample, sample.error(rules))
+        lines = [solve_line(gram, cross, prior.centre, ridge) for gram, cross in owned]
+        rules = replace(rules, lines=np.array(lines))
+    return rules
+
+
+def discount_strays(sample: Sample, rules: RegionRules) -> RegionRules:
+    """Where the surface jumps, a few rows on the wrong side of a border must not tilt a line."""
+    features, target = sample.features, sample.target
+    routes = rules.route(features)
+    errors = sample.weights * (target - apply_lines(rules.lines, features, routes)) ** 2
+    worst = np.sort(errors)[-(len(sample) // 100 + 1) :]
+    if worst.sum() <= 0.4 * errors.sum():
+        return rules
+    lines = refit_lines(features, target, sample.weights, routes, rules.lines)
+    new_errors = sample.weights * (target - apply_lines(lines, features, routes)) ** 2
+    return replace(rules, lines=lines) if np.median(new_errors) < np.median(errors) else rules

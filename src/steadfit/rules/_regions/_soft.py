@@ -1,0 +1,129 @@
+"""Move borders and lines together while the borders are blurred by a softmax."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from steadfit._core.types import Floats
+from steadfit.rules._regions._lines import LinePrior, moments, solve_line
+from steadfit.rules._regions._rules import RegionRules
+from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
+
+# A normal step of 0.1 crosses a border with this chance, per unit density of rows on the border.
+_CROSSING_RATE = 0.1 * np.sqrt(2 / np.pi)
+_CROSSING_PRICE = 0.5
+_CROSSING_BUDGET = 0.10
+_OVER_BUDGET_PRICE = 300.0
+_SPARSITY = 1.0
+
+
+def gates_of(borders: Floats, sample: Sample) -> NDArray[np.float32]:
+    """The softmax of the scores, one row a region."""
+    scores = borders.astype(np.float32) @ sample.design
+    scores -= scores.max(axis=0)
+    # The floor keeps products of gates clear of subnormal numbers, which are slow.
+    gates: NDArray[np.float32] = np.exp(np.maximum(scores, -25, out=scores), out=scores)
+    gates /= gates.sum(axis=0)
+    return gates
+
+
+def descend(
+    objective: Callable[[Floats], tuple[float, Floats]], start: Floats, steps: int
+) -> tuple[Floats, float]:
+    """A budget of L-BFGS steps. Each stage only starts the next, so none needs to converge."""
+    options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-5}
+    result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    return result.x, float(result.fun)
+
+
+class SoftObjective:
+    """log(mean Σ_r g_r (y - line_r)²) + priors on lines and borders + a price on crossings.
+
+    g is the softmax of the scores, and a larger `blur` holds them smaller. The share of rows that
+    a small step sends to another rule is about _CROSSING_RATE Σ_{r<s} mean(g_r g_s) |v_r - v_s|,
+    however sharp the gates, where v are the slopes of the scores.
+    """
+
+    def __init__(self, sample: Sample, rules: RegionRules, prior: LinePrior, blur: float) -> None:
+        self.sample, self.prior, self.blur = sample, prior, blur
+        self.owner = rules.rule_of_region
+        self.membership = (np.arange(len(rules.lines))[:, None] == self.owner) * 1.0
+        self.rivals = self.owner[:, None] != self.owner
+        self.target = sample.target.astype(np.float32)
+        self.weights = sample.weights.astype(np.float32)
+        # More rules need more border, so the budget grows beyond eight.
+        self.budget = _CROSSING_BUDGET * max(1.0, len(rules.lines) / 8) ** 0.5
+
+    def __call__(self, lines: Floats, borders: Floats) -> tuple[float, Floats, Floats]:
+        """The value, and its gradients in the lines and in the borders."""
+        design, n_rows = self.sample.design, len(self.sample)
+        gates = gates_of(borders, self.sample)
+        shares = gates * self.weights
+        residuals = lines[self.owner].astype(np.float32) @ design - self.target
+        pulls = shares * residuals
+        error = float(np.vdot(pulls, residuals)) / n_rows + ERROR_FLOOR
+        offsets = lines - self.prior.centre
+        precision = self.prior.precision / self.sample.effective_size
+        value = np.log(error) + precision * np.vdot(offsets, offsets)
+        by_lines = self.membership @ (pulls @ design.T) * (2 / n_rows / error)
+        by_lines += 2 * precision * offsets
+
+        slopes = borders[:, :-1]
+        gaps = slopes[:, None] - slopes
+        lengths = np.sqrt((gaps**2).sum(axis=2) + 1e-6)
+        steepness = _CROSSING_RATE * self.rivals * lengths
+        overlap = shares @ gates.T / n_rows
+        crossings = np.vdot(overlap, steepness) / 2
+        excess = max(crossings - self.budget, 0.0)
+        value += _CROSSING_PRICE * crossings + _OVER_BUDGET_PRICE * excess**2
+        price = _CROSSING_PRICE + 2 * _OVER_BUDGET_PRICE * excess
+
+        by_gates = residuals**2 / error + (price * steepness).astype(np.float32) @ gates
+        by_gates -= np.einsum("rn,rn->n", gates, by_gates)
+        by_gates *= shares
+        by_borders = (by_gates @ design.T).astype(np.float64) / n_rows
+        by_lengths = price * _CROSSING_RATE * self.rivals * overlap / lengths
+        by_borders[:, :-1] += np.einsum("rs,rsp->rp", by_lengths, gaps)
+
+        scaled = slopes * self.sample.spread
+        magnitudes = np.sqrt(scaled**2 + 0.01)
+        sparsity = _SPARSITY / self.sample.effective_size
+        value += self.blur * np.vdot(scaled, scaled) + sparsity * magnitudes.sum()
+        by_borders[:, :-1] += (2 * self.blur + sparsity / magnitudes) * scaled * self.sample.spread
+        return float(value), by_lines, by_borders
+
+
+def soft_fit(
+    sample: Sample, rules: RegionRules, prior: LinePrior, blur: float, steps: int
+) -> tuple[RegionRules, float]:
+    """Lower the soft objective from `rules`; also return the value reached."""
+    objective = SoftObjective(sample, rules, prior, blur)
+    shares = objective.membership @ gates_of(rules.borders, sample)
+    owned = [moments(sample, share) for share in shares]
+    residuals = rules.lines @ sample.design - sample.target
+    error = float((shares * residuals**2).sum(axis=0) @ sample.weights) / len(sample) + ERROR_FLOOR
+    ridge = prior.ridge(sample, error)
+    lines = np.array([solve_line(gram, cross, prior.centre, ridge) for gram, cross in owned])
+
+    # Steps are taken in units in which the curvature is near 1 in every direction.
+    grams = np.array([gram for gram, _ in owned])
+    grams += (ridge + 1e-3) * np.diag(np.append(np.minimum(sample.spread, 1) ** 2, 1))
+    line_units = np.linalg.inv(np.linalg.cholesky(grams * (2 / error)))
+    border_units = 1.0 * blur**-0.25 / np.append(sample.spread, 1)
+
+    def unpack(step: Floats) -> tuple[Floats, Floats]:
+        moves = step.reshape(-1, lines.shape[1])
+        line_moves = np.einsum("kp,kpq->kq", moves[: len(lines)], line_units)
+        return lines + line_moves, rules.borders + moves[len(lines) :] * border_units
+
+    def in_units(step: Floats) -> tuple[float, Floats]:
+        value, by_lines, by_borders = objective(*unpack(step))
+        by_moves = np.einsum("kpq,kq->kp", line_units, by_lines)
+        return value, np.vstack([by_moves, by_borders * border_units]).ravel()
+
+    step, value = descend(in_units, np.zeros(lines.size + rules.borders.size), steps)
+    new_lines, borders = unpack(step)
+    return replace(rules, lines=new_lines, borders=borders), value

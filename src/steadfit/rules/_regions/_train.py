@@ -1,0 +1,123 @@
+"""Learn region rules: search with blurred borders, sharpen them, then fit the lines."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steadfit._core.types import Floats, Progress, no_progress
+from steadfit.rules._regions._layout import occupy_every_rule, simplify_borders
+from steadfit.rules._regions._lines import LinePrior, discount_strays, fit_lines, whole_table_line
+from steadfit.rules._regions._rules import RegionRules
+from steadfit.rules._regions._sample import Sample
+from steadfit.rules._regions._seeded import seeded_starts
+from steadfit.rules._regions._soft import soft_fit
+from steadfit.rules._rule_set import Training
+
+_SEARCH_BLURS = (1e-3, 2e-4)
+_FINAL_BLURS = (4e-5, 5e-6)
+_STEPS = 40
+_STARTS = 5
+_PRECISION = 10.0
+_STRONGER_PRECISIONS = (30.0, 100.0, 300.0, 1e3, 1e4)
+# Below this many rows a coefficient, held-out rows choose how hard the lines are pulled together.
+_AMPLE_ROWS = 40
+# A rule may own several regions only if that leaves at most this share of the error.
+_SEVERAL_REGIONS_ERROR = 0.6
+_STAGE = "Drawing regions"
+
+
+def train_region_rules(
+    features: Floats,
+    target: Floats,
+    weights: Floats,
+    n_rules: int,
+    rng: np.random.Generator,
+    progress: Progress = no_progress,
+    effort: float = 1.0,
+) -> Training:
+    """Fit `n_rules` rules to standardised rows. `effort` scales the starts and the rows searched."""
+    table = Sample(features, target, weights)
+    prior = LinePrior(whole_table_line(table), _PRECISION)
+    if n_rules == 1:
+        progress(_STAGE, 1, 1)
+        return Training(_undivided(prior, 1))
+
+    n_coefficients = n_rules * len(prior.centre)
+    sample = table.at_most(max(int(50_000 * effort), 50 * n_coefficients), rng)
+    searched = sample.at_most(max(int(4_000 * effort), 2_000, 20 * n_coefficients), rng)
+    if len(table) < 3 * n_rules + 2 * len(prior.centre):
+        # Too few rows to learn a border from: any will do, with lines that barely differ.
+        prior = replace(prior, precision=_STRONGER_PRECISIONS[-1])
+        rules = _undivided(prior, n_rules)
+    else:
+        if table.effective_size < _AMPLE_ROWS * n_coefficients:
+            prior = _validate_prior(searched, n_rules, prior, rng)
+        n_starts = max(1, round(_STARTS * effort)) if len(table) >= 200 else 1
+        rules = _search(searched, n_rules, prior, rng, n_starts, progress)
+        rules = _anneal(sample, rules, prior, _SEARCH_BLURS[-1:] + _FINAL_BLURS)[0]
+        rules = simplify_borders(sample, fit_lines(sample, rules, prior))
+    rules = fit_lines(table, occupy_every_rule(table, rules), prior)
+    rules = discount_strays(table, rules)
+    progress(_STAGE, 1, 1)
+    return Training(rules)
+
+
+def _undivided(prior: LinePrior, n_rules: int) -> RegionRules:
+    lines = np.tile(prior.centre, (n_rules, 1))
+    return RegionRules(lines, np.zeros_like(lines), np.arange(n_rules))
+
+
+def _anneal(
+    sample: Sample, rules: RegionRules, prior: LinePrior, blurs: tuple[float, ...]
+) -> tuple[RegionRules, float]:
+    value = np.inf
+    for blur in blurs:
+        rules, value = soft_fit(sample, rules, prior, blur, _STEPS)
+    return rules, value
+
+
+def _from_random_borders(
+    sample: Sample, n_rules: int, prior: LinePrior, rng: np.random.Generator
+) -> tuple[RegionRules, float]:
+    start = _undivided(prior, n_rules)
+    borders = rng.normal(size=start.borders.shape) / np.sqrt(len(prior.centre))
+    borders[:, -1] = 0
+    return _anneal(sample, replace(start, borders=borders), prior, _SEARCH_BLURS)
+
+
+def _search(
+    sample: Sample,
+    n_rules: int,
+    prior: LinePrior,
+    rng: np.random.Generator,
+    n_starts: int,
+    progress: Progress,
+) -> RegionRules:
+    """The best of several random starts and of those seeded from local lines."""
+    found = []
+    for start in range(n_starts):
+        progress(_STAGE, start, n_starts + 2)
+        found.append(_from_random_borders(sample, n_rules, prior, rng))
+    if len(sample) >= 5 * n_rules * len(prior.centre):
+        for seeded in seeded_starts(sample.at_most(2_000, rng), n_rules, rng):
+            rules, value = _anneal(sample, seeded, prior, _SEARCH_BLURS[-1:])
+            if len(rules.borders) > n_rules:
+                value -= np.log(_SEVERAL_REGIONS_ERROR)
+            found.append((rules, value))
+    progress(_STAGE, n_starts + 1, n_starts + 2)
+    return min(found, key=lambda pair: pair[1])[0]
+
+
+def _validate_prior(
+    sample: Sample, n_rules: int, prior: LinePrior, rng: np.random.Generator
+) -> LinePrior:
+    """The pull that predicts best on rows that neither borders nor lines have seen."""
+    precisions = (_PRECISION, *_STRONGER_PRECISIONS)
+    errors = np.zeros(len(precisions))
+    folds = rng.permutation(len(sample)) % 4
+    for fold in range(2):
+        seen, unseen = sample.take(folds != fold), sample.take(folds == fold)
+        centre = whole_table_line(seen)
+        rules = _from_random_borders(seen, n_rules, replace(prior, centre=centre), rng)[0]
+        errors += [unseen.error(fit_lines(seen, rules, LinePrior(centre, p))) for p in precisions]
+    return replace(prior, precision=precisions[int(errors.argmin())])
