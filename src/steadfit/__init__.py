@@ -16,27 +16,41 @@ from steadfit._core.errors import (
 from steadfit._version import __version__
 
 if TYPE_CHECKING:
-    from steadfit import influence
+    from steadfit import influence, rules
     from steadfit.influence import audit, audit_terms
+    from steadfit.rules import ClusterwiseRegressor, RegionRegressor
+    from steadfit.storage import load, save
 
 __all__ = [
     "AssumptionWarning",
+    "ClusterwiseRegressor",
     "ConvergenceError",
     "ConvergenceWarning",
     "DataWarning",
     "IdentificationError",
     "InputError",
+    "RegionRegressor",
     "SteadfitError",
     "SteadfitWarning",
     "__version__",
     "audit",
     "audit_terms",
     "influence",
+    "load",
+    "rules",
+    "save",
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
-_PACKAGES = ("influence",)
-_HOMES = {"audit": "influence", "audit_terms": "influence"}
+_PACKAGES = ("influence", "rules")
+_HOMES = {
+    "audit": "influence",
+    "audit_terms": "influence",
+    "ClusterwiseRegressor": "rules",
+    "RegionRegressor": "rules",
+    "load": "storage",
+    "save": "storage",
+}
 
 
 def __getattr__(name: str) -> Any:

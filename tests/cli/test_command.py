@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import steadfit
-from steadfit.cli import _progress, main
+from steadfit._core import main
+from steadfit._core import progress as _progress
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from steadfit._core.outputs import check_outputs
+from steadfit._core.progress import progress_bar
 from steadfit.cli._options import PRINT_ONLY, OutputFlags
-from steadfit.cli._progress import progress_bar
 from steadfit.cli._steps import deliver, gathered_warnings
 
 FORMULA = "progression ~ glucose + age + sex + bmi + blood_pressure"

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from steadfit._core.errors import InputError
 from steadfit._core.outputs import check_outputs
+from steadfit._core.progress import progress_bar
 from steadfit.cli._options import (
     DETECT_FORMAT,
     OUTPUT,
@@ -17,7 +18,6 @@ from steadfit.cli._options import (
     Seed,
     Where,
 )
-from steadfit.cli._progress import progress_bar
 from steadfit.cli._steps import deliver, gathered_warnings, read, read_settings
 
 

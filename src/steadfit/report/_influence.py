@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from steadfit.report._influence_sentences import (
     surprise,
     threshold,
 )
+from steadfit.report._json import public_fields
 from steadfit.report._rows import file_rows_at, rows_frame, rows_table
 from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table
 
@@ -183,15 +184,10 @@ def _rows(result: AuditResult) -> list[Block]:
     return blocks
 
 
-def _public_fields(instance: AuditResult | Removal) -> dict[str, Any]:
-    names = (field.name for field in fields(instance))
-    return {name: getattr(instance, name) for name in names if not name.startswith("_")}
-
-
 def _payload(result: AuditResult) -> dict[str, Any]:
-    payload: dict[str, Any] = _public_fields(result) | {"is_significant": result.is_significant}
+    payload: dict[str, Any] = public_fields(result) | {"is_significant": result.is_significant}
     for name, removal in removals(result).items():
-        payload[name] = _public_fields(removal)
+        payload[name] = public_fields(removal)
         payload[name]["file_rows"] = file_rows_at(result._data, removal.rows)
         if isinstance(removal, Finding):
             payload[name]["is_minimal"] = removal.is_minimal

@@ -29,6 +29,10 @@ def render_json(summary: Summary) -> str:
     return json.dumps(render_dict(summary), indent=2, allow_nan=False)
 
 
+def public_fields(instance: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(instance).items() if not name.startswith("_")}
+
+
 def _plain(value: Any) -> Any:
     """The value in JSON's own types. What is missing or not finite becomes None."""
     if value is None or value is pd.NA or value is pd.NaT:
@@ -42,7 +46,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str | int):
         return value
     if is_dataclass(value):
-        value = {name: item for name, item in vars(value).items() if not name.startswith("_")}
+        value = public_fields(value)
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.dtype.kind in "iub":

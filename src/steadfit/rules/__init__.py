@@ -1,1 +1,6 @@
 """Which linear law holds where."""
+
+from steadfit.rules._estimators import ClusterwiseRegressor, RegionRegressor
+from steadfit.rules._result import RulesResult
+
+__all__ = ["ClusterwiseRegressor", "RegionRegressor", "RulesResult"]

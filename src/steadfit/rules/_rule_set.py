@@ -1,11 +1,14 @@
 """What the two kinds of rules share. Features and target are standardised throughout."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
+
+# Features, target and weights.
+Data: TypeAlias = tuple[Floats, Floats, Floats]
 
 
 class RuleSet(Protocol):
@@ -35,3 +38,16 @@ def apply_lines(lines: Floats, features: Floats, routes: Ints) -> Floats:
 
 def predict(rules: RuleSet, features: Floats) -> Floats:
     return apply_lines(rules.lines, features, rules.route(features))
+
+
+@dataclass(frozen=True)
+class OneLine:
+    """A single rule, which needs no router."""
+
+    lines: Floats
+
+    def route(self, features: Floats) -> Ints:
+        return np.zeros(len(features), dtype=np.intp)
+
+    def state(self) -> dict[str, Any]:
+        return {"lines": self.lines}

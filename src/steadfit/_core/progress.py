@@ -1,7 +1,7 @@
 """A progress bar on standard error, for work that takes long enough to need one."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,13 @@ if TYPE_CHECKING:
     from steadfit._core.types import Progress
 
 QUIET_SECONDS = 1.5
+
+
+def reporting(option: "bool | Progress") -> AbstractContextManager["Progress"]:
+    """An estimator's `progress` option as a callback: its own, a bar for True, or nothing."""
+    if callable(option):
+        return nullcontext(option)
+    return progress_bar() if option else nullcontext(lambda stage, done, total: None)
 
 
 @contextmanager

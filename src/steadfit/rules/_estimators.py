@@ -1,0 +1,124 @@
+"""The two rule regressors."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steadfit._core.errors import InputError
+from steadfit._core.options import require_choice
+from steadfit._core.types import Floats, Ints, Progress
+from steadfit.rules._base import RuleRegressor
+from steadfit.rules._proxy import PRESETS, ProxyRules, train_proxy_rules
+from steadfit.rules._regions import RegionRules, train_region_rules
+from steadfit.rules._rule_set import Data, RuleSet, Training
+
+
+class RegionRegressor(RuleRegressor):
+    """A few linear rules, each of which owns a region with straight, explicit borders.
+
+    Args:
+        n_rules: A number, "auto" to choose it from the data, or "coverage" for N / (10p + 10).
+        max_rules: The most that "auto" considers.
+        selection: "cross-fit", or the paper's in-sample "f-test", which adds too many rules.
+        alpha: The level of that test.
+        random_state: The seed of everything random.
+        progress: True for a bar on standard error, or a callback (stage, done, total).
+
+    Attributes:
+        n_rules_, coef_, intercept_: The rules, one row each, in the data's own units.
+        stability_, slope_fidelity_: How far the lines can be read as explanations.
+        result_: All figures of the fit, with JSON and HTML output.
+    """
+
+    def __init__(
+        self,
+        n_rules: int | str = "auto",
+        *,
+        max_rules: int = 8,
+        selection: str = "cross-fit",
+        alpha: float = 0.01,
+        random_state: Any = 0,
+        progress: bool | Progress = False,
+    ) -> None:
+        self.n_rules = n_rules
+        self.max_rules = max_rules
+        self.selection = selection
+        self.alpha = alpha
+        self.random_state = random_state
+        self.progress = progress
+
+    def _train(
+        self, data: Data, n_rules: int, rng: np.random.Generator, progress: Progress, effort: float
+    ) -> Training:
+        return train_region_rules(*data, n_rules, rng, progress, effort)
+
+    def _rules_from(self, state: dict[str, Any]) -> RuleSet:
+        return RegionRules.from_state(state)
+
+
+class ClusterwiseRegressor(RuleRegressor):
+    """Covariate-guided clusterwise linear regression (CG-CLR): a network routes rows to lines.
+
+    It takes the arguments, and has the attributes, of `RegionRegressor`, and also:
+
+    Args:
+        preset: "default", or "paper" for the authors' settings.
+        prediction: "codebook" predicts from the routed line, "proxy" from the network's own.
+        max_epochs: By default chosen from the size of the data.
+        early_stopping: Keep the epoch that validates best. By default as in the preset.
+
+    Attributes:
+        loss_curve_: The objective V after each epoch.
+    """
+
+    def __init__(
+        self,
+        n_rules: int | str = "auto",
+        *,
+        preset: str = "default",
+        prediction: str = "codebook",
+        max_epochs: int | None = None,
+        early_stopping: bool | None = None,
+        max_rules: int = 8,
+        selection: str = "cross-fit",
+        alpha: float = 0.01,
+        random_state: Any = 0,
+        progress: bool | Progress = False,
+    ) -> None:
+        self.n_rules = n_rules
+        self.preset = preset
+        self.prediction = prediction
+        self.max_epochs = max_epochs
+        self.early_stopping = early_stopping
+        self.max_rules = max_rules
+        self.selection = selection
+        self.alpha = alpha
+        self.random_state = random_state
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("preset", self.preset, PRESETS)
+        require_choice("prediction", self.prediction, ("codebook", "proxy"))
+        if self.max_epochs is not None and self.max_epochs < 1:
+            raise InputError(f"`max_epochs` must be at least 1; got {self.max_epochs}.")
+
+    def _train(
+        self, data: Data, n_rules: int, rng: np.random.Generator, progress: Progress, effort: float
+    ) -> Training:
+        settings = PRESETS[self.preset]
+        if self.max_epochs is not None:
+            settings = replace(settings, max_epochs=self.max_epochs)
+        if self.early_stopping is not None:
+            settings = replace(settings, early_stopping=self.early_stopping)
+        return train_proxy_rules(*data, n_rules, settings, rng, progress, effort)
+
+    def _rules_from(self, state: dict[str, Any]) -> RuleSet:
+        return ProxyRules.from_state(state)
+
+    def _row_lines(self, standard: Floats) -> tuple[Floats, Ints]:
+        lines, routes = super()._row_lines(standard)
+        if self.prediction == "proxy" and isinstance(self._rules, ProxyRules):
+            lines = np.asarray(self._rules.coefficients(standard), dtype=float)
+        return lines, routes

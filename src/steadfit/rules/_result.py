@@ -1,0 +1,59 @@
+"""What a fit of rules found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from steadfit._core.display import Displayable
+
+if TYPE_CHECKING:
+    from steadfit._core.types import Floats, Ints
+    from steadfit.report._summary import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Some training rows, for pictures. Model files leave them out."""
+
+    features: Floats
+    routes: Ints
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class RulesResult(Displayable):
+    """Rules in the data's own units. Arrays have one row a rule, numbered from 0."""
+
+    target: str
+    feature_names: list[str]
+    n_rules: int
+    n_obs: int
+    coef: Floats
+    intercept: Floats
+    shares: Floats
+    """Each rule's share of the training rows, by weight."""
+    usual_ranges: Floats
+    """The 10% and 90% points of each feature among each rule's rows."""
+    borders: Floats | None
+    """Slopes, then an intercept, of each region's score. A row goes where its score is largest."""
+    rule_of_region: Ints | None
+    rule_rmse: Floats
+    """On each rule's rows, the error of fits that had not seen them."""
+    held_out_rmse: float
+    test_rmse: float | None = None
+    """On the user's own test rows, if there are any."""
+    target_std: float
+    feature_std: Floats
+    stability: float
+    slope_fidelity: float
+    rmse_by_n_rules: Floats | None
+    """The error with 1, 2, ... rules, when their number was chosen from the data."""
+    warnings: list[str]
+    settings: Mapping[str, Any]
+    _sample: _Sample | None = None
+
+    def summary(self) -> Summary:
+        from steadfit.report._rules import summarize
+
+        return summarize(self)

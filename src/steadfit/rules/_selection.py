@@ -1,0 +1,101 @@
+"""Choosing the number of rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from steadfit._core.types import Floats, Ints, Progress
+
+# Fits K rules on the first rows, and predicts the second.
+FitAndPredict = Callable[[int, Ints, Ints], Floats]
+
+_MAX_ROWS = 20_000
+_FOLDS = 3
+# A smaller share of the error is not worth a rule that someone has to read.
+_WORTHWHILE = 0.02
+# Two more rules may help where one does not, as on a symmetric surface.
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class Selection:
+    n_rules: int
+    errors: Floats
+    """Root-mean-square error with 1, 2, ... rules."""
+    held_out: Floats | None = None
+    """Cross-fitted predictions with `n_rules` rules; NaN for rows that were not sampled."""
+
+
+def coverage_budget(n_rows: int, n_features: int) -> int:
+    return max(n_rows // (10 * n_features + 10), 1)
+
+
+def by_cross_fit(
+    fit_and_predict: FitAndPredict,
+    target: Floats,
+    weights: Floats,
+    most: int,
+    alpha: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Selection:
+    """Add rules while they significantly lower the error on rows that the fit has not seen."""
+    rows = rng.permutation(len(target))[:_MAX_ROWS]
+    folds = np.array_split(rows, _FOLDS)
+    predictions: list[Floats] = []
+    chosen = 1
+    for n_rules in range(1, most + 1):
+        progress("Choosing the number of rules", n_rules - 1, most)
+        predictions.append(np.full(len(target), np.nan))
+        for fold in folds:
+            predictions[-1][fold] = fit_and_predict(n_rules, np.setdiff1d(rows, fold), fold)
+        old, new = (
+            (each - target)[rows] ** 2 for each in (predictions[chosen - 1], predictions[-1])
+        )
+        if n_rules > 1 and _is_better(old, new, weights[rows], alpha / _PATIENCE):
+            chosen = n_rules
+        if n_rules - chosen >= _PATIENCE:
+            break
+    errors = [np.average((each - target)[rows] ** 2, weights=weights[rows]) for each in predictions]
+    return Selection(chosen, np.sqrt(errors), predictions[chosen - 1])
+
+
+def by_f_test(
+    fit_and_predict: FitAndPredict,
+    target: Floats,
+    weights: Floats,
+    n_features: int,
+    most: int,
+    alpha: float,
+) -> Selection:
+    """The paper's in-sample test. It ignores the router's parameters, so it adds too many rules."""
+    rows = np.arange(len(target))
+    sums = [float(weights @ (target - fit_and_predict(1, rows, rows)) ** 2)]
+    chosen = 1
+    while chosen < most:
+        sums.append(float(weights @ (target - fit_and_predict(chosen + 1, rows, rows)) ** 2))
+        if f_test(sums[-2], sums[-1], len(target), n_features, chosen) >= alpha:
+            break
+        chosen += 1
+    return Selection(chosen, np.sqrt(np.array(sums) / weights.sum()))
+
+
+def f_test(sse: float, next_sse: float, n_rows: int, n_features: int, n_rules: int) -> float:
+    """The p-value for one more line than `n_rules`."""
+    added, left = n_features + 1, n_rows - (n_rules + 1) * (n_features + 1)
+    statistic = (sse - next_sse) / added / max(next_sse / left, 1e-24)
+    return float(special.fdtrc(added, left, max(statistic, 0.0)))
+
+
+def _is_better(old: Floats, new: Floats, weights: Floats, alpha: float) -> bool:
+    """A paired, one-sided test on squared errors, with the largest capped.
+
+    Where lines jump at a border, a few misrouted rows would otherwise decide the test by luck.
+    """
+    cap = max(9 * np.quantile(new, 0.9), 1e-20)
+    old, new = np.minimum(old, cap) * weights, np.minimum(new, cap) * weights
+    gains = old - new
+    margin = -special.ndtri(alpha) * gains.std() / np.sqrt(len(gains))
+    return bool(gains.mean() > max(margin, _WORTHWHILE * old.mean(), 1e-20))
