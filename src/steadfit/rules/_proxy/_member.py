@@ -1,0 +1,143 @@
+"""One proxy in training: its rows, its minibatches and its optimiser."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit._core.errors import ConvergenceError
+from steadfit._core.types import Floats, Ints
+from steadfit.rules._proxy._epoch import Batches, Controls, Learner, new_learner, run_epoch
+from steadfit.rules._proxy._network import Array, Arrays, new_network, pad_lines, trim_lines
+from steadfit.rules._proxy._rules import nearest_lines, proxy_values
+from steadfit.rules._proxy._settings import ProxySettings
+from steadfit.rules._rule_set import apply_lines
+
+_FEWEST_ROWS_TO_VALIDATE = 40
+_MOST_VALIDATION_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Table:
+    features: Floats
+    design: Array
+    target: Floats
+    weights: Floats
+
+
+def _padded_size(size: int, smallest: int) -> int:
+    return max(smallest, 1 << (size - 1).bit_length())
+
+
+class Codebook:
+    """The lines in training, padded so that nearby K share one compilation."""
+
+    def __init__(self, lines: Floats) -> None:
+        self.n_rules, self._n_features = len(lines), lines.shape[1] - 1
+        padding = _padded_size(self.n_rules, 16) - self.n_rules
+        self.learner = new_learner(np.pad(pad_lines(lines), ((0, padding), (0, 0))))
+
+    @property
+    def lines(self) -> Floats:
+        return trim_lines(self.learner.parameters, self._n_features)[: self.n_rules]
+
+
+def validation_sets(n_rows: int, n_sets: int, share: float, rng: np.random.Generator) -> list[Ints]:
+    """Disjoint sets of rows, empty when the table is too small to spare any."""
+    size = min(int(n_rows * share), n_rows // n_sets, _MOST_VALIDATION_ROWS)
+    if n_rows < _FEWEST_ROWS_TO_VALIDATE:
+        size = 0
+    return list(rng.permutation(n_rows)[: size * n_sets].reshape(n_sets, size))
+
+
+class Member:
+    def __init__(
+        self,
+        table: Table,
+        validation: Ints,
+        encoding: Arrays,
+        settings: ProxySettings,
+        rng: np.random.Generator,
+    ) -> None:
+        self.table, self.validation, self.encoding = table, validation, encoding
+        self.rows = np.delete(np.arange(len(table.target)), validation)
+        self.steps_per_epoch = -(-len(self.rows) // settings.batch_size)
+        self.learner: Learner = new_learner(
+            new_network(table.design.shape[1] - 1, encoding, settings, rng)
+        )
+        self._settings, self._rng = settings, rng
+
+    @property
+    def network(self) -> Arrays:
+        return {name: np.array(values) for name, values in self.learner.parameters.items()}
+
+    def values(self, rows: Ints) -> Floats:
+        """The proxy's own predictions."""
+        return proxy_values([self.network], self.encoding, self.table.features[rows])
+
+    def held_out(self, lines: Floats) -> Floats:
+        """Codebook predictions for the validation rows."""
+        features = self.table.features[self.validation]
+        routes = nearest_lines(lines, features, self.values(self.validation))
+        return apply_lines(lines, features, routes)
+
+    def validation_error(self, predictions: Floats) -> float:
+        errors = (self.table.target[self.validation] - predictions) ** 2
+        return float(np.average(errors, weights=self.table.weights[self.validation]))
+
+    def train_epoch(
+        self,
+        codebook: Codebook,
+        proxy_rate: Floats | float,
+        codebook_rate: Floats | float = 0.0,
+        *,
+        target: Floats | None = None,
+        huber_width: float = 1e6,
+    ) -> float:
+        """A pass on V or, with an empty codebook, on the error of the proxy's own prediction."""
+        settings = self._settings
+        controls = Controls(
+            np.int32(self.steps_per_epoch),
+            np.int32(codebook.n_rules),
+            *np.array(
+                [settings.alignment, settings.dropout, settings.weight_decay, huber_width],
+                np.float32,
+            ),
+        )
+        batches = self._shuffle(
+            self.table.target if target is None else target, proxy_rate, codebook_rate
+        )
+        self.learner, codebook.learner, loss = run_epoch(
+            self.learner, codebook.learner, self.encoding, batches, controls
+        )
+        if not np.isfinite(float(loss)):
+            raise ConvergenceError(
+                "The loss diverged while the proxy network was training. Look for extreme values "
+                "in the features, the target or the weights, or lower the learning rate."
+            )
+        return float(loss)
+
+    def _shuffle(
+        self, target: Floats, proxy_rate: Floats | float, codebook_rate: Floats | float
+    ) -> Batches:
+        n_steps, size = self.steps_per_epoch, self._settings.batch_size
+        slots = _padded_size(n_steps, 32)
+        # Rows are dealt across the steps, so that no step rests on a handful of leftovers.
+        order = np.full(n_steps * size, -1)
+        order[: len(self.rows)] = self._rng.permutation(self.rows)
+        rows = order.reshape(size, n_steps).T
+        shares = np.where(rows >= 0, self.table.weights[rows], 0)
+        shares /= shares.sum() / n_steps
+
+        def padded(values: Array) -> Array:
+            result = np.zeros((slots, *np.shape(values)[1:]), np.float32)
+            result[:n_steps] = values
+            return result
+
+        return Batches(
+            design=padded(self.table.design[rows]),
+            target=padded(target[rows]),
+            shares=padded(shares),
+            seed=self._rng.integers(2**32, size=slots, dtype=np.uint32),
+            proxy_rate=padded(proxy_rate),
+            codebook_rate=padded(codebook_rate),
+        )

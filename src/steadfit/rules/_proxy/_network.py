@@ -1,0 +1,132 @@
+"""The proxy network, written once for NumPy (prediction) and jax.numpy (training).
+
+A network is a flat dict of arrays. An encoding is another, fixed by the training rows and shared by
+all members; it is empty for the plain ReLU network.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from steadfit._core.types import Floats
+from steadfit.rules._proxy._settings import ProxySettings
+
+Array: TypeAlias = Any
+Arrays: TypeAlias = dict[str, Array]
+
+_COLUMN_MULTIPLE = 4
+_SOFT_LIMIT = 3.0
+_FULLY_EMBEDDED_COLUMNS = 16
+_QUANTILE_ROWS = 100_000
+WAVE_SD = 0.5
+
+
+def with_intercept(features: Floats) -> Array:
+    """Features, zero columns and a trailing 1, so that similar widths share one compilation."""
+    n_rows, n_features = features.shape
+    design = np.zeros((n_rows, n_features + -n_features % _COLUMN_MULTIPLE + 1), np.float32)
+    design[:, :n_features] = features
+    design[:, -1] = 1
+    return design
+
+
+def pad_lines(lines: Floats) -> Array:
+    padded = with_intercept(lines[:, :-1])
+    padded[:, -1] = lines[:, -1]
+    return padded
+
+
+def trim_lines(padded: Array, n_features: int) -> Floats:
+    return np.asarray(padded, np.float64)[:, [*range(n_features), -1]]
+
+
+def _per_column(count: int, n_columns: int) -> int:
+    """Wide tables get coarser embeddings, which bounds the size of the first layer."""
+    return max(1, min(count, count * _FULLY_EMBEDDED_COLUMNS // n_columns))
+
+
+def fit_encoding(design: Array, settings: ProxySettings, gain: float) -> Arrays:
+    """Robust centres and scales, and quantile bins. `gain` weighs the embeddings against x."""
+    if not settings.n_bins and not settings.n_waves:
+        return {}
+    columns = design[:: 1 + len(design) // _QUANTILE_ROWS, :-1]
+    low, centre, high = np.quantile(columns, [0.1, 0.5, 0.9], axis=0)
+    n_bins = _per_column(settings.n_bins, columns.shape[1])
+    edges = np.quantile(columns, np.linspace(0, 1, n_bins + 1), axis=0).T
+    widths = np.diff(edges, axis=1)
+    steepness = np.where(widths > 1e-6, 1 / np.maximum(widths, 1e-6), 0)
+    encoding = {
+        "centre": centre,
+        "scale": np.where(high - low > 1e-3, (high - low) / 2.56, 1),
+        "edges": edges[:, :-1],
+        "steepness": steepness,
+        "filled": np.clip((columns[:2000, :, None] - edges[:, :-1]) * steepness, 0, 1).mean(axis=0),
+        "gain": np.where(np.ptp(columns, axis=0) > 0, gain, 0)[:, None],
+    }
+    return {name: values.astype(np.float32) for name, values in encoding.items()}
+
+
+def new_network(
+    n_columns: int, encoding: Arrays, settings: ProxySettings, rng: np.random.Generator
+) -> Arrays:
+    """Random weights for a design with `n_columns` columns before its trailing 1."""
+    network = {}
+    sizes = [n_columns, *settings.hidden, n_columns + 1]
+    for layer, (fan_in, fan_out) in enumerate(pairwise(sizes)):
+        network[f"weights{layer}"] = rng.uniform(-1, 1, (fan_in, fan_out)) / np.sqrt(fan_in)
+        network[f"bias{layer}"] = rng.uniform(-1, 1, fan_out) / np.sqrt(fan_in)
+    if encoding:
+        waves = (n_columns, _per_column(settings.n_waves, n_columns))
+        network["frequencies"] = rng.normal(0, WAVE_SD, waves)
+        network["phases"] = rng.uniform(0, 1, waves)
+        for name in ("edges", "frequencies"):
+            size = (encoding | network)[name].size
+            network[f"from_{name}"] = rng.uniform(-1, 1, (size, sizes[1])) / np.sqrt(size)
+        network[f"weights{len(settings.hidden)}"] *= 0.1
+        network[f"bias{len(settings.hidden)}"] *= 0
+    return {name: values.astype(np.float32) for name, values in network.items()}
+
+
+def _wave(xp: ModuleType, turns: Array) -> Array:
+    """A sine built from parabolas, which vectorises where the library's sine does not."""
+    offset = turns - xp.round(turns)
+    return offset * (8 - 16 * xp.abs(offset))
+
+
+def proxy_coefficients(
+    xp: ModuleType,
+    network: Arrays,
+    encoding: Arrays,
+    design: Array,
+    drop: Callable[[Array, int], Array] | None = None,
+) -> Array:
+    """ŵ(x), one row of coefficients for each row of the design."""
+    columns = design[:, :-1]
+    if encoding:
+        scaled = (columns - encoding["centre"]) / encoding["scale"]
+        damping = 1 / xp.sqrt(1 + (scaled / _SOFT_LIMIT) ** 2)
+        scaled = scaled * damping
+        filled = xp.clip((columns[:, :, None] - encoding["edges"]) * encoding["steepness"], 0, 1)
+        bins = (filled - encoding["filled"]) * encoding["gain"]
+        turns = scaled[:, :, None] * network["frequencies"] + network["phases"]
+        waves = _wave(xp, turns) * encoding["gain"]
+        hidden = (
+            scaled @ network["weights0"]
+            + bins.reshape(len(design), -1) @ network["from_edges"]
+            + waves.reshape(len(design), -1) @ network["from_frequencies"]
+        )
+    else:
+        hidden = columns @ network["weights0"]
+    hidden = hidden + network["bias0"]
+    for layer in range(1, sum(name.startswith("weights") for name in network)):
+        hidden = xp.maximum(hidden, 0)
+        if drop is not None:
+            hidden = drop(hidden, layer)
+        hidden = hidden @ network[f"weights{layer}"] + network[f"bias{layer}"]
+    if encoding:
+        # A slope fades as its feature turns extreme, so that x·ŵ does not explode.
+        return hidden * xp.concatenate([damping, design[:, -1:]], axis=1)
+    return hidden
