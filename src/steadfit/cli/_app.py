@@ -11,6 +11,7 @@ from steadfit._core.errors import SteadfitError
 from steadfit._version import __version__
 from steadfit.cli._demo import demo
 from steadfit.cli._influence import influence
+from steadfit.cli._predict import predict
 from steadfit.report._wording import printable
 
 BAD_INPUT = 2
@@ -25,7 +26,8 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 app.command(influence, sort_key=0)
-app.command(demo, sort_key=1)
+app.command(predict, sort_key=8)
+app.command(demo, sort_key=9)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
