@@ -15,6 +15,9 @@ DataFile = Annotated[
 Where = Annotated[
     str | None, Parameter(help='Use only the rows that meet a condition, as in "year >= 2000".')
 ]
+Save = Annotated[
+    Path | None, Parameter(help="Write the model to this file, for `predict`.", group=OUTPUT)
+]
 Seed = Annotated[int, Parameter(help="The seed of everything random.")]
 
 

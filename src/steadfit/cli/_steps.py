@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from steadfit._core.errors import SteadfitWarning
 from steadfit._core.outputs import write_atomically
+from steadfit.cli._features import FeatureFlags
 from steadfit.cli._options import OutputFlags, ReadFlags
 from steadfit.report._wording import printable
 
@@ -19,12 +20,30 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from steadfit.report._summary import Summary
+    from steadfit.tables._supervised import Supervised
 
 
 def read(path: Path, flags: ReadFlags) -> pd.DataFrame:
     from steadfit.tables._read import ReadOptions, read_table
 
     return read_table(path, ReadOptions(**asdict(flags)))
+
+
+def read_supervised(
+    path: Path,
+    flags: ReadFlags,
+    target: str,
+    columns: FeatureFlags,
+    where: str | None,
+    reserved: Iterable[str | None] = (),
+) -> tuple[pd.DataFrame, Supervised]:
+    """The whole table, and its division into features and target."""
+    from steadfit.tables._supervised import prepare
+
+    frame = read(path, flags)
+    table = prepare(frame, target, **vars(columns), where=where, reserved=reserved)
+    table.record.warn()
+    return frame, table
 
 
 def read_settings(path: Path, flags: ReadFlags) -> dict[str, Any]:
@@ -51,8 +70,13 @@ def gathered_warnings() -> Iterator[list[str]]:
         yield messages
 
 
-def deliver(summary: Summary, flags: OutputFlags, files: Mapping[Path, str] | None = None) -> None:
-    """Write the report and any other `files`, then print the result."""
+def deliver(
+    summary: Summary,
+    flags: OutputFlags,
+    files: Mapping[Path, str] | None = None,
+    model: tuple[Any, Path | None] = (None, None),
+) -> None:
+    """Write the report, any other `files` and the `model` (if it has a path), then print the result."""
     contents = dict(files or {})
     if flags.report is not None:
         from steadfit.report._html import render_page
@@ -60,6 +84,12 @@ def deliver(summary: Summary, flags: OutputFlags, files: Mapping[Path, str] | No
         contents[flags.report] = render_page(summary)
     for path, content in contents.items():
         write_atomically(path, content)
+    written = list(contents)
+    if model[1] is not None:
+        from steadfit.storage import save
+
+        save(model[0], model[1])
+        written.append(model[1])
 
     if flags.json:
         from steadfit.report._json import render_json
@@ -71,5 +101,5 @@ def deliver(summary: Summary, flags: OutputFlags, files: Mapping[Path, str] | No
         from steadfit.report._terminal import print_summary
 
         print_summary(summary)
-    for path in contents:
+    for path in written:
         print(f"Wrote {printable(path)}", file=sys.stderr)

@@ -16,8 +16,6 @@ from steadfit.influence._result import AuditResult, Move
 from steadfit.influence._setup import Setup, doubts
 from steadfit.influence._sources import Request, Source, from_fitted, from_formula
 from steadfit.influence._surprise import assess_surprise
-from steadfit.tables._design import OUTSIDE_FILTER
-from steadfit.tables._dropped import RowRecord
 
 
 def audit(
@@ -171,11 +169,8 @@ def _investigate(source: Source, options: Options, progress: Progress) -> AuditR
 
 
 def _warn(setup: Setup) -> tuple[str, ...]:
-    record = setup.design.record
-    unusable = {reason: rows for reason, rows in record.dropped.items() if reason != OUTSIDE_FILTER}
+    dropped_rows = setup.design.record.warn()
     left_out = []
-    if unusable:
-        left_out.append(f"Rows left out: {RowRecord(record.kept, unusable).describe()}.")
     if setup.dropped_columns:
         names = ", ".join(f"`{name}`" for name in setup.dropped_columns)
         left_out.append(f"Redundant columns left out: {names}.")
@@ -183,4 +178,4 @@ def _warn(setup: Setup) -> tuple[str, ...]:
     for category, messages in ((DataWarning, left_out), (AssumptionWarning, doubtful)):
         for message in messages:
             warnings.warn(message, category, stacklevel=4)
-    return (*left_out, *doubtful)
+    return (*dropped_rows, *left_out, *doubtful)

@@ -117,7 +117,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         is_count = isinstance(self.n_rules, Integral) and self.n_rules >= 1
         if not is_count and self.n_rules not in ("auto", "coverage"):
             raise InputError(
-                f'The number of rules must be "auto", "coverage" or at least 1; got {self.n_rules!r}.'
+                f'`n_rules` must be "auto", "coverage" or at least 1; got {self.n_rules!r}.'
             )
         require_choice("selection", self.selection, ("cross-fit", "f-test"))
         if not 0 < self.alpha < 1 or self.max_rules < 1:
@@ -200,7 +200,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         doubts = []
         if min(stability, fidelity) < diagnostics.TRUSTWORTHY:
             doubts.append(
-                f"These lines are not explanations: after a small step only {stability:.0%} of rows "
+                f"These lines are not explanations: after a small step {stability:.0%} of rows "
                 f"keep their rule, and slope fidelity is {fidelity:.2f}. Use them to predict, and "
                 "use a few rules with explicit regions to explain."
             )

@@ -9,12 +9,10 @@ import pandas as pd
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats, Ints, Mask
-from steadfit.tables._dropped import RowRecord
+from steadfit.tables._dropped import OUTSIDE_FILTER, RowRecord
 from steadfit.tables._formula import INTERCEPT, Columns, Formula
 from steadfit.tables._frames import column_named, file_rows, numeric_column, typed_column
 from steadfit.tables._where import filter_rows
-
-OUTSIDE_FILTER = "outside the filter"
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,14 @@
 """The one record of which rows of the user's table are in use, and why the others are not."""
 
+import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from steadfit._core.errors import DataWarning
 from steadfit._core.types import Ints, Mask
+
+OUTSIDE_FILTER = "outside the filter"
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,15 @@ class RowRecord:
             return self
         rows = np.union1d(self.dropped.get(reason, self.kept[:0]), self.kept[unusable])
         return RowRecord(self.kept[~unusable], {**self.dropped, reason: rows})
+
+    def warn(self) -> list[str]:
+        """Warn of the rows that were left out unasked, and return the warning."""
+        unusable = {why: rows for why, rows in self.dropped.items() if why != OUTSIDE_FILTER}
+        if not unusable:
+            return []
+        message = f"Rows left out: {RowRecord(self.kept, unusable).describe()}."
+        warnings.warn(message, DataWarning, stacklevel=5)
+        return [message]
 
     def describe(self) -> str:
         return "; ".join(f"{len(rows):,} {reason}" for reason, rows in self.dropped.items())

@@ -1,0 +1,73 @@
+"""`steadfit rules`."""
+
+from dataclasses import replace
+from typing import Literal
+
+from steadfit._core.errors import InputError
+from steadfit._core.outputs import check_outputs
+from steadfit._core.progress import progress_bar
+from steadfit.cli._features import ALL_FEATURES, FeatureFlags
+from steadfit.cli._options import (
+    DETECT_FORMAT,
+    PRINT_ONLY,
+    DataFile,
+    OutputFlags,
+    ReadFlags,
+    Save,
+    Seed,
+    Where,
+)
+from steadfit.cli._steps import deliver, gathered_warnings, read_settings, read_supervised
+
+
+def rules(
+    data: DataFile,
+    /,
+    *,
+    target: str,
+    rules: str = "auto",
+    router: Literal["regions", "proxy"] = "regions",
+    seed: Seed = 0,
+    where: Where = None,
+    columns: FeatureFlags = ALL_FEATURES,
+    save: Save = None,
+    output: OutputFlags = PRINT_ONLY,
+    reading: ReadFlags = DETECT_FORMAT,
+) -> None:
+    """Learn a few linear equations, and where each of them applies.
+
+    Example: steadfit rules plant.csv --target power --report rules.html --save plant.steadfit
+
+    Parameters
+    ----------
+    target
+        The numeric column to predict.
+    rules
+        How many: a number, auto to choose by cross-fitting, or coverage for as many as the rows
+        support.
+    router
+        regions gives each rule explicit borders. proxy routes by a neural network, which predicts
+        better and explains less.
+    """
+    check_outputs([output.report, save], [data])
+    if not rules.isdecimal() and rules not in ("auto", "coverage"):
+        raise InputError(f"--rules takes a number, auto or coverage; got {rules!r}.")
+
+    from sklearn.metrics import root_mean_squared_error
+
+    from steadfit.rules import ClusterwiseRegressor, RegionRegressor
+    from steadfit.tables._estimator import numeric_target
+
+    with gathered_warnings() as warnings, progress_bar() as progress:
+        _, table = read_supervised(data, reading, target, columns, where)
+        kind = RegionRegressor if router == "regions" else ClusterwiseRegressor
+        count = int(rules) if rules.isdecimal() else rules
+        model = kind(count, random_state=seed, progress=progress)
+        train = slice(None) if table.is_test is None else ~table.is_test
+        model.fit(table.features[train], table.target[train])
+        if table.is_test is not None:
+            truth = numeric_target(table.target[table.is_test], int(table.is_test.sum()))
+            error = root_mean_squared_error(truth, model.predict(table.features[table.is_test]))
+            model.result_ = replace(model.result_, test_rmse=float(error))
+    settings = read_settings(data, reading) | {"where": where, **vars(columns)}
+    deliver(model.summary().with_input(settings, warnings), output, model=(model, save))
