@@ -76,7 +76,7 @@ def deliver(
     files: Mapping[Path, str] | None = None,
     model: tuple[Any, Path | None] = (None, None),
 ) -> None:
-    """Write the report, any other `files` and the `model` (if it has a path), then print the result."""
+    """Write the report, other `files` and the `model` (if it has a path), then print."""
     contents = dict(files or {})
     if flags.report is not None:
         from steadfit.report._html import render_page
