@@ -67,7 +67,7 @@ def _diagnostics(result: RulesResult) -> list[str]:
             + (
                 "More rules were not tried, and may help."
                 if ceiling
-                else "More rules did not help."
+                else "Further rules gained too little to keep."
             )
         )
     if result.n_rules > 1:
