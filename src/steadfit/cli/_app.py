@@ -12,6 +12,7 @@ from steadfit._version import __version__
 from steadfit.cli._demo import demo
 from steadfit.cli._influence import influence
 from steadfit.cli._predict import predict
+from steadfit.cli._rules import rules
 from steadfit.report._wording import printable
 
 BAD_INPUT = 2
@@ -26,6 +27,7 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 app.command(influence, sort_key=0)
+app.command(rules, sort_key=1)
 app.command(predict, sort_key=8)
 app.command(demo, sort_key=9)
 

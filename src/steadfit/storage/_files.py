@@ -33,12 +33,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"Cannot save a {name}. Call save(model, path) with a fitted {' or '.join(STORABLE)}."
         )
     from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
 
     params = {key: _portable(value) for key, value in model.get_params(deep=False).items()}
     try:
-        state = model._state()
+        check_is_fitted(model)
     except NotFittedError as error:
         raise InputError(f"Cannot save a {name} that is not fitted. Call fit first.") from error
+    state = model._state()
     tensors: Tensors = {}
     try:
         trees = {"params": pack(params, tensors), "state": pack(state, tensors)}
@@ -81,9 +83,9 @@ def _contents(path: Path) -> tuple[dict[str, str], Tensors]:
     if path.exists() and not path.is_file():
         raise InputError("it is a folder or a stream. Name a model file.")
     with path.open("rb") as stream:
-        # The header follows its own length, which takes eight bytes.
-        start = stream.read(8 + len(_HEADER_START))[8:]
-    if not _HEADER_START.startswith(start):
+        start = stream.read(8 + len(_HEADER_START))
+    # The header follows its length: eight bytes, of which the last four are always zero.
+    if not (bytes(4) + _HEADER_START).startswith(start[4:]):
         raise InputError(_FOREIGN)
     try:
         with safe_open(path, framework="numpy") as file:

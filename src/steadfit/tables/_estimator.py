@@ -55,10 +55,10 @@ class TableEstimator(BaseEstimator):
     def _adopt_encoder(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self.n_features_in_ = encoder.n_columns
-        if encoder.columns is None:
-            vars(self).pop("feature_names_in_", None)
-        else:
+        if encoder.columns is not None:
             self.feature_names_in_ = np.array(encoder.columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
 
 def numeric_target(y: Any, n_rows: int) -> Floats:

@@ -1,0 +1,49 @@
+"""Write the model files that every later version must still load.
+
+Run `python -m tests.storage.write_fixtures` once for each new format version, and keep the old
+folders.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import steadfit
+from steadfit.rules._proxy._settings import PRESETS
+from steadfit.storage._files import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def table(n_rows):
+    """Two lines that meet at a kink, with text, dates and gaps among the features."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "load": rng.uniform(-1, 1, n_rows).round(3),
+            "age": np.where(np.arange(n_rows) % 7, rng.integers(20, 70, n_rows), np.nan),
+            "town": rng.choice(["Århus", "Leeds"], n_rows),
+            "day": np.datetime64("2024-01-01") + rng.integers(0, 365, n_rows),
+        }
+    )
+    y = 5 * X["load"].abs() + (X["town"] == "Leeds") + rng.normal(0, 0.05, n_rows)
+    return X, y.rename("power")
+
+
+def main():
+    # The default kind of network, but narrow, so that the file stays small.
+    PRESETS["default"] = replace(PRESETS["default"], hidden=(8, 8), n_bins=4, n_waves=2)
+    folder = FIXTURES / f"format-{FORMAT_VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    X, y = table(400)
+    X[:12].to_csv(folder / "rows.csv", index=False)
+    for model in (steadfit.RegionRegressor(2), steadfit.ClusterwiseRegressor(2)):
+        path = folder / f"{type(model).__name__}.steadfit"
+        steadfit.save(model.fit(X, y), path)
+        np.savetxt(path.with_suffix(".txt"), model.predict(X[:12]))
+
+
+if __name__ == "__main__":
+    main()
