@@ -12,12 +12,22 @@ from steadfit.rules._regions._lines import LinePrior, moments, solve_line
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
 
-# A normal step of 0.1 crosses a border with this chance, per unit density of rows on the border.
-_CROSSING_RATE = 0.1 * np.sqrt(2 / np.pi)
-_CROSSING_PRICE = 0.5
-_CROSSING_BUDGET = 0.10
-_OVER_BUDGET_PRICE = 300.0
+# Stability is judged by a normal step of this size in every feature.
+STEP_SIZE = 0.1
+# The chance that it crosses a border, per unit density of rows on the border.
+_CROSSING_RATE = STEP_SIZE * np.sqrt(2 / np.pi)
+_CROSSING_PRICE = 0.25
+# The surcharge is bounded, so that borders which the data plainly show survive it.
+_OVER_BUDGET_PRICE = 4.0
 _SPARSITY = 1.0
+_BORDER_UNIT = 3.0
+# Few rows cannot place a sharp border: the blur is at least this, over the number of rows.
+_LEAST_BLUR = 0.01
+
+
+def crossing_budget(n_rules: int) -> float:
+    """The share of rows that a step may send to another rule. Many rules need more border."""
+    return 0.1 * float(np.sqrt(max(1, n_rules / 8)))
 
 
 def gates_of(borders: Floats, sample: Sample) -> NDArray[np.float32]:
@@ -47,15 +57,16 @@ class SoftObjective:
     however sharp the gates, where v are the slopes of the scores.
     """
 
-    def __init__(self, sample: Sample, rules: RegionRules, prior: LinePrior, blur: float) -> None:
-        self.sample, self.prior, self.blur = sample, prior, blur
+    def __init__(
+        self, sample: Sample, rules: RegionRules, prior: LinePrior, blur: float, price: float
+    ) -> None:
+        self.sample, self.prior, self.blur, self.price = sample, prior, blur, price
         self.owner = rules.rule_of_region
         self.membership = (np.arange(len(rules.lines))[:, None] == self.owner) * 1.0
         self.rivals = self.owner[:, None] != self.owner
         self.target = sample.target.astype(np.float32)
         self.weights = sample.weights.astype(np.float32)
-        # More rules need more border, so the budget grows beyond eight.
-        self.budget = _CROSSING_BUDGET * max(1.0, len(rules.lines) / 8) ** 0.5
+        self.budget = crossing_budget(len(rules.lines))
 
     def __call__(self, lines: Floats, borders: Floats) -> tuple[float, Floats, Floats]:
         """The value, and its gradients in the lines and in the borders."""
@@ -78,8 +89,9 @@ class SoftObjective:
         overlap = shares @ gates.T / n_rows
         crossings = np.vdot(overlap, steepness) / 2
         excess = max(crossings - self.budget, 0.0)
-        value += _CROSSING_PRICE * crossings + _OVER_BUDGET_PRICE * excess**2
-        price = _CROSSING_PRICE + 2 * _OVER_BUDGET_PRICE * excess
+        smooth_excess = np.hypot(excess, 0.01)
+        value += self.price * crossings + _OVER_BUDGET_PRICE * smooth_excess
+        price = self.price + _OVER_BUDGET_PRICE * excess / smooth_excess
 
         by_gates = residuals**2 / error + (price * steepness).astype(np.float32) @ gates
         by_gates -= np.einsum("rn,rn->n", gates, by_gates)
@@ -97,10 +109,16 @@ class SoftObjective:
 
 
 def soft_fit(
-    sample: Sample, rules: RegionRules, prior: LinePrior, blur: float, steps: int
+    sample: Sample,
+    rules: RegionRules,
+    prior: LinePrior,
+    blur: float,
+    steps: int,
+    price: float = _CROSSING_PRICE,
 ) -> tuple[RegionRules, float]:
     """Lower the soft objective from `rules`; also return the value reached."""
-    objective = SoftObjective(sample, rules, prior, blur)
+    blur = max(blur, _LEAST_BLUR / sample.effective_size)
+    objective = SoftObjective(sample, rules, prior, blur, price)
     shares = objective.membership @ gates_of(rules.borders, sample)
     owned = [moments(sample, share) for share in shares]
     residuals = rules.lines @ sample.design - sample.target
@@ -112,7 +130,7 @@ def soft_fit(
     grams = np.array([gram for gram, _ in owned])
     grams += (ridge + 1e-3) * np.diag(np.append(np.minimum(sample.spread, 1) ** 2, 1))
     line_units = np.linalg.inv(np.linalg.cholesky(grams * (2 / error)))
-    border_units = 1.0 * blur**-0.25 / np.append(sample.spread, 1)
+    border_units = _BORDER_UNIT * blur**-0.25 / np.append(sample.spread, 1)
 
     def unpack(step: Floats) -> tuple[Floats, Floats]:
         moves = step.reshape(-1, lines.shape[1])

@@ -7,22 +7,27 @@ import numpy as np
 from steadfit._core.types import Floats, Progress, no_progress
 from steadfit.rules._regions._layout import occupy_every_rule, simplify_borders
 from steadfit.rules._regions._lines import LinePrior, discount_strays, fit_lines, whole_table_line
+from steadfit.rules._regions._moves import relocate_region
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import Sample
 from steadfit.rules._regions._seeded import seeded_starts
-from steadfit.rules._regions._soft import soft_fit
+from steadfit.rules._regions._soft import STEP_SIZE, crossing_budget, soft_fit
 from steadfit.rules._rule_set import Training
 
-_SEARCH_BLURS = (1e-3, 2e-4)
-_FINAL_BLURS = (4e-5, 5e-6)
+_SEARCH_BLURS = (4e-4, 4e-5)
+_FINAL_BLURS = (1e-5, 2e-6)
 _STEPS = 40
-_STARTS = 5
-_PRECISION = 10.0
-_STRONGER_PRECISIONS = (30.0, 100.0, 300.0, 1e3, 1e4)
+_FINAL_STEPS = 80
+_STARTS = 2
+_MOVES = 10
+_PRECISION = 3.0
+_STRONGER_PRECISIONS = (10.0, 30.0, 100.0, 300.0, 1e3, 1e4)
 # Below this many rows a coefficient, held-out rows choose how hard the lines are pulled together.
 _AMPLE_ROWS = 40
 # A rule may own several regions only if that leaves at most this share of the error.
 _SEVERAL_REGIONS_ERROR = 0.6
+_CROSSING_TOLERANCE = 1.05
+_DEARER_CROSSINGS = (0.75, 1.5, 3.0)
 _STAGE = "Drawing regions"
 
 
@@ -52,9 +57,8 @@ def train_region_rules(
     else:
         if table.effective_size < _AMPLE_ROWS * n_coefficients:
             prior = _validate_prior(searched, n_rules, prior, rng)
-        n_starts = max(1, round(_STARTS * effort)) if len(table) >= 200 else 1
-        rules = _search(searched, n_rules, prior, rng, n_starts, progress)
-        rules = _anneal(sample, rules, prior, _SEARCH_BLURS[-1:] + _FINAL_BLURS)[0]
+        rules = _search(searched, n_rules, prior, rng, effort * min(1, len(table) / 500), progress)
+        rules = _sharpen(sample, rules, prior, rng)
         rules = simplify_borders(sample, fit_lines(sample, rules, prior))
     rules = fit_lines(table, occupy_every_rule(table, rules), prior)
     rules = discount_strays(table, rules)
@@ -90,13 +94,15 @@ def _search(
     n_rules: int,
     prior: LinePrior,
     rng: np.random.Generator,
-    n_starts: int,
+    effort: float,
     progress: Progress,
 ) -> RegionRules:
     """The best of several random starts and of those seeded from local lines."""
+    n_starts, n_moves = max(1, round(_STARTS * effort)), round(_MOVES * effort)
+    n_steps = n_starts + n_moves + 1
     found = []
     for start in range(n_starts):
-        progress(_STAGE, start, n_starts + 2)
+        progress(_STAGE, start, n_steps)
         found.append(_from_random_borders(sample, n_rules, prior, rng))
     if len(sample) >= 5 * n_rules * len(prior.centre):
         for seeded in seeded_starts(sample.at_most(2_000, rng), n_rules, rng):
@@ -104,8 +110,31 @@ def _search(
             if len(rules.borders) > n_rules:
                 value -= np.log(_SEVERAL_REGIONS_ERROR)
             found.append((rules, value))
-    progress(_STAGE, n_starts + 1, n_starts + 2)
-    return min(found, key=lambda pair: pair[1])[0]
+    best, best_value = min(found, key=lambda pair: pair[1])
+    for move in range(n_moves if len(best.borders) == n_rules else 0):
+        progress(_STAGE, n_starts + 1 + move, n_steps)
+        rules, value = _anneal(
+            sample, relocate_region(sample, best, rng), prior, _SEARCH_BLURS[-1:]
+        )
+        if value < best_value:
+            best, best_value = rules, value
+    return best
+
+
+def _sharpen(
+    sample: Sample, rules: RegionRules, prior: LinePrior, rng: np.random.Generator
+) -> RegionRules:
+    """Harden the borders. Soft gates only estimate crossings, so count them, and charge more."""
+    for blur in _FINAL_BLURS:
+        rules = soft_fit(sample, rules, prior, blur, _FINAL_STEPS)[0]
+    features = sample.features[rng.choice(len(sample), 20 * min(len(sample), 1_000))]
+    moved = features + STEP_SIZE * rng.normal(size=features.shape)
+    limit = crossing_budget(len(rules.lines)) * _CROSSING_TOLERANCE
+    for price in _DEARER_CROSSINGS:
+        if np.mean(rules.route(features) != rules.route(moved)) <= limit:
+            break
+        rules = soft_fit(sample, rules, prior, _FINAL_BLURS[-1], _STEPS, price)[0]
+    return rules
 
 
 def _validate_prior(
