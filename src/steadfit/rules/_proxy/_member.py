@@ -13,7 +13,6 @@ from steadfit.rules._proxy._settings import ProxySettings
 from steadfit.rules._rule_set import apply_lines
 
 _FEWEST_ROWS_TO_VALIDATE = 40
-_MOST_VALIDATION_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,9 @@ class Codebook:
         return trim_lines(self.learner.parameters, self._n_features)[: self.n_rules]
 
 
-def validation_sets(n_rows: int, n_sets: int, share: float, rng: np.random.Generator) -> list[Ints]:
+def validation_sets(n_rows: int, n_sets: int, size: int, rng: np.random.Generator) -> list[Ints]:
     """Disjoint sets of rows, empty when the table is too small to spare any."""
-    size = min(int(n_rows * share), n_rows // n_sets, _MOST_VALIDATION_ROWS)
-    if n_rows < _FEWEST_ROWS_TO_VALIDATE:
-        size = 0
+    size = min(size, n_rows // n_sets) if n_rows >= _FEWEST_ROWS_TO_VALIDATE else 0
     return list(rng.permutation(n_rows)[: size * n_sets].reshape(n_sets, size))
 
 
@@ -57,10 +54,12 @@ class Member:
         encoding: Arrays,
         settings: ProxySettings,
         rng: np.random.Generator,
+        most_steps: int | None = None,
     ) -> None:
         self.table, self.validation, self.encoding = table, validation, encoding
         self.rows = np.delete(np.arange(len(table.target)), validation)
         self.steps_per_epoch = -(-len(self.rows) // settings.batch_size)
+        self.steps_per_epoch = min(self.steps_per_epoch, most_steps or self.steps_per_epoch)
         self.learner: Learner = new_learner(
             new_network(table.design.shape[1] - 1, encoding, settings, rng)
         )
@@ -123,7 +122,7 @@ class Member:
         slots = _padded_size(n_steps, 32)
         # Rows are dealt across the steps, so that no step rests on a handful of leftovers.
         order = np.full(n_steps * size, -1)
-        order[: len(self.rows)] = self._rng.permutation(self.rows)
+        order[: len(self.rows)] = self._rng.permutation(self.rows)[: len(order)]
         rows = order.reshape(size, n_steps).T
         shares = np.where(rows >= 0, self.table.weights[rows], 0)
         shares /= shares.sum() / n_steps

@@ -10,11 +10,11 @@ class ProxySettings:
 
     start: Literal["warm", "uniform"] = "warm"
     hidden: tuple[int, ...] = (128, 128, 128)
-    n_bins: int = 24
-    n_waves: int = 12
-    dropout: float = 0.05
-    learning_rate: float = 4e-3
-    weight_decay: float = 0.05
+    n_bins: int = 48
+    n_waves: int = 8
+    dropout: float = 0.1
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.1
     batch_size: int = 256
     n_members: int = 3
     alignment: float = 1.0

@@ -21,8 +21,8 @@ def train_from_uniform_start(
     effort: float,
 ) -> Training:
     n_rows, n_features = table.features.shape
-    (validation,) = validation_sets(n_rows, 1, settings.validation_share, rng)
-    member = Member(table, validation, fit_encoding(table.design, settings, 1.0), settings, rng)
+    (validation,) = validation_sets(n_rows, 1, int(n_rows * settings.validation_share), rng)
+    member = Member(table, validation, fit_encoding(table.design, settings), settings, rng)
     codebook = Codebook(rng.uniform(-1 / n_rules, 1 / n_rules, (n_rules, n_features + 1)))
     n_epochs = max(1, round(effort * (settings.max_epochs or _EPOCHS)))
     stops_early = settings.early_stopping and len(validation) > 0
