@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,24 @@ def shared_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set STEADFIT_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def failed_checks(monkeypatch):
+    """The names of scikit-learn's estimator checks that an estimator does not pass."""
+    from sklearn.utils.estimator_checks import check_estimator
+
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+
+    def run(estimator):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            results = check_estimator(estimator, on_fail=None)
+        return {
+            each["check_name"]: each["exception"] for each in results if each["status"] != "passed"
+        }
+
+    return run
 
 
 @pytest.hookimpl(wrapper=True)

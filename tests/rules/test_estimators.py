@@ -7,7 +7,6 @@ import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 from benchmarks.rules_recovery import LINES, surface, worst_error
 from steadfit import AssumptionWarning, ClusterwiseRegressor, InputError, RegionRegressor
@@ -29,11 +28,9 @@ def model(table):
     return RegionRegressor(2).fit(*table)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [RegionRegressor(), ClusterwiseRegressor()], ids=str)
-def test_scikit_learn_checks(estimator):
-    results = check_estimator(estimator, on_fail=None)
-    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+def test_scikit_learn_checks(estimator, failed_checks):
+    assert failed_checks(estimator) == {}
 
 
 @pytest.mark.parametrize("name", list(LINES))

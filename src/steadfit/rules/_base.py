@@ -55,6 +55,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the rules. `X` may be a frame with text columns and missing cells."""
         self._check_options()
+        vars(self).pop("result_", None)
         features = self._learn_encoding(X)
         target = numeric_target(y, len(features))
         weights = checked_weights(sample_weight, len(features))
@@ -112,6 +113,9 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         """The rules and their diagnostics, to print or to show in a notebook."""
         check_is_fitted(self)
         return self.result_.summary()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
 
     def _check_options(self) -> None:
         is_count = isinstance(self.n_rules, Integral) and self.n_rules >= 1
@@ -263,11 +267,12 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         return columns
 
     def _state(self) -> dict[str, Any]:
-        result = {name: value for name, value in vars(self.result_).items() if name != "_sample"}
         return super()._state() | {
             "scaling": vars(self._scaling),
             "rules": self._rules.state(),
-            "result": result,
+            "result": {
+                name: each for name, each in vars(self.result_).items() if name != "_sample"
+            },
             "loss_curve": self.loss_curve_,
         }
 

@@ -37,16 +37,19 @@ class TableEstimator(BaseEstimator):
     def _learn_encoding(self, X: Any) -> np.ndarray:
         table = as_table(X)
         self._adopt_encoder(Encoder.fit(table))
-        return self._encode(table)
+        return self._transform(table)
 
     def _encode(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "_encoder")
+        check_is_fitted(self)
+        return self._transform(X)
+
+    def _transform(self, X: Any) -> np.ndarray:
         return self._encoder.transform(
             X, keep_float32=self._keep_float32, owner=type(self).__name__
         )
 
     def _state(self) -> dict[str, Any]:
-        check_is_fitted(self, "_encoder")
+        check_is_fitted(self)
         return {"encoder": self._encoder.state()}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
