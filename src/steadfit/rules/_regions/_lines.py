@@ -62,12 +62,15 @@ def fit_lines(sample: Sample, rules: RegionRules, prior: LinePrior) -> RegionRul
 
 def discount_strays(sample: Sample, rules: RegionRules) -> RegionRules:
     """Where the surface jumps, a few rows on the wrong side of a border must not tilt a line."""
-    features, target = sample.features, sample.target
-    routes = rules.route(features)
-    errors = sample.weights * (target - apply_lines(rules.lines, features, routes)) ** 2
-    worst = np.sort(errors)[-(len(sample) // 100 + 1) :]
-    if worst.sum() <= 0.4 * errors.sum():
-        return rules
-    lines = refit_lines(features, target, sample.weights, routes, rules.lines)
-    new_errors = sample.weights * (target - apply_lines(lines, features, routes)) ** 2
-    return replace(rules, lines=lines) if np.median(new_errors) < np.median(errors) else rules
+    routes = rules.route(sample.features)
+
+    def errors(lines: Floats) -> Floats:
+        return (sample.target - apply_lines(lines, sample.features, routes)) ** 2
+
+    # Strays inflate the first estimate of the noise, so a second pass finds more of them.
+    lines = rules.lines
+    for _ in range(2):
+        lines = refit_lines(sample.features, sample.target, sample.weights, routes, lines)
+    # Dropping true strays barely raises the error; dropping a heavy tail can raise it a lot.
+    harmless = sample.weights @ errors(lines) <= 1.05 * sample.weights @ errors(rules.lines)
+    return replace(rules, lines=lines) if harmless else rules

@@ -1,17 +1,14 @@
 """A start for data that truly follow a few lines: find the lines, then fence in their rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
+from steadfit.rules._regions._mixture import fit_fence, line_likelihoods
 from steadfit.rules._regions._rules import RegionRules
-from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
-from steadfit.rules._regions._soft import descend, gates_of
+from steadfit.rules._regions._sample import Sample
 from steadfit.rules._seeding import seed_lines
 
 _RIDGE = 1e-5
-_STEPS = 40
 # A further region must remove this share of the fence's loss, and this much in nats a row.
 _SHARE_TO_GAIN = 0.25
 _NATS_TO_GAIN = 0.02
@@ -20,13 +17,11 @@ _NATS_TO_GAIN = 0.02
 def seeded_starts(sample: Sample, n_rules: int, rng: np.random.Generator) -> list[RegionRules]:
     """Rules with one region each, and then, if they fit far better, rules with more."""
     lines, assignment = seed_lines(sample.features, sample.target, sample.weights, n_rules, rng)
-    errors = (lines @ sample.design - sample.target) ** 2
-    least = errors.min(axis=0)
-    likelihoods = np.exp((least - errors) / (2 * least.mean() + ERROR_FLOOR)) + 1e-6
+    likelihoods = line_likelihoods(sample, lines)
 
     def fence(labels: Ints, owner: Ints) -> tuple[RegionRules, float]:
         start = RegionRules(lines, _nearest_centre(sample, labels, len(owner)), owner)
-        return _fit_fence(sample, start, likelihoods[owner].astype(np.float32))
+        return fit_fence(sample, start, likelihoods, _RIDGE)
 
     def split(labels: Ints, owner: Ints, region: int) -> tuple[Ints, Ints]:
         return _halve(sample, labels, region, len(owner)), np.append(owner, owner[region])
@@ -68,21 +63,3 @@ def _nearest_centre(sample: Sample, labels: Ints, n_regions: int) -> Floats:
     members = labels == np.arange(n_regions)[:, None]
     centres = members @ sample.features / np.maximum(members.sum(axis=1), 1)[:, None]
     return np.column_stack([centres, -(centres**2).sum(axis=1) / 2])
-
-
-def _fit_fence(
-    sample: Sample, rules: RegionRules, likelihoods: np.ndarray
-) -> tuple[RegionRules, float]:
-    """Maximise the likelihood of a mixture of the fixed lines over the borders."""
-    weights = (sample.weights / len(sample)).astype(np.float32)
-
-    def loss(flat: Floats) -> tuple[float, Floats]:
-        borders = flat.reshape(rules.borders.shape)
-        gates = gates_of(borders, sample)
-        joint = gates * likelihoods
-        total = joint.sum(axis=0)
-        gradient = ((gates - joint / total) * weights) @ sample.design.T + 2 * _RIDGE * borders
-        return float(_RIDGE * flat @ flat - weights @ np.log(total)), gradient.ravel()
-
-    flat, value = descend(loss, rules.borders.ravel(), _STEPS)
-    return replace(rules, borders=flat.reshape(rules.borders.shape)), value

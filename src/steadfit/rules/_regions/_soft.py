@@ -19,10 +19,10 @@ _CROSSING_RATE = STEP_SIZE * np.sqrt(2 / np.pi)
 _CROSSING_PRICE = 0.25
 # The surcharge is bounded, so that borders which the data plainly show survive it.
 _OVER_BUDGET_PRICE = 4.0
-_SPARSITY = 1.0
+_SPARSITY = 2.0
 _BORDER_UNIT = 3.0
 # Few rows cannot place a sharp border: the blur is at least this, over the number of rows.
-_LEAST_BLUR = 0.01
+_LEAST_BLUR = 0.02
 
 
 def crossing_budget(n_rules: int) -> float:

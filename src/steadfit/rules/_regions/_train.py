@@ -7,6 +7,7 @@ import numpy as np
 from steadfit._core.types import Floats, Progress, no_progress
 from steadfit.rules._regions._layout import occupy_every_rule, simplify_borders
 from steadfit.rules._regions._lines import LinePrior, discount_strays, fit_lines, whole_table_line
+from steadfit.rules._regions._mixture import polish
 from steadfit.rules._regions._moves import relocate_region
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import Sample
@@ -26,6 +27,8 @@ _STRONGER_PRECISIONS = (10.0, 30.0, 100.0, 300.0, 1e3, 1e4)
 _AMPLE_ROWS = 40
 # A rule may own several regions only if that leaves at most this share of the error.
 _SEVERAL_REGIONS_ERROR = 0.6
+# Rules that leave under this share of one line's error are taken to be the data's own.
+_CRISP_ERROR = 0.08
 _CROSSING_TOLERANCE = 1.05
 _DEARER_CROSSINGS = (0.75, 1.5, 3.0)
 _STAGE = "Drawing regions"
@@ -40,7 +43,7 @@ def train_region_rules(
     progress: Progress = no_progress,
     effort: float = 1.0,
 ) -> Training:
-    """Fit `n_rules` rules to standardised rows. `effort` scales the starts and the rows searched."""
+    """Fit `n_rules` rules to standardised rows. `effort` scales the search."""
     table = Sample(features, target, weights)
     prior = LinePrior(whole_table_line(table), _PRECISION)
     if n_rules == 1:
@@ -58,10 +61,17 @@ def train_region_rules(
         if table.effective_size < _AMPLE_ROWS * n_coefficients:
             prior = _validate_prior(searched, n_rules, prior, rng)
         rules = _search(searched, n_rules, prior, rng, effort * min(1, len(table) / 500), progress)
-        rules = _sharpen(sample, rules, prior, rng)
-        rules = simplify_borders(sample, fit_lines(sample, rules, prior))
+        rules = fit_lines(sample, _sharpen(sample, rules, prior, rng), prior)
+        if _is_crisp(sample, rules, prior):
+            options = [rules, *_seeded(searched, n_rules, rng)[-1:]]
+            options = [polish(sample, option, prior) for option in options]
+            rules = min(
+                options, key=lambda option: np.log(sample.error(option)) + _handicap(option)
+            )
+        rules = simplify_borders(sample, rules)
     rules = fit_lines(table, occupy_every_rule(table, rules), prior)
-    rules = discount_strays(table, rules)
+    if _is_crisp(sample, rules, prior):
+        rules = discount_strays(table, rules)
     progress(_STAGE, 1, 1)
     return Training(rules)
 
@@ -69,6 +79,21 @@ def train_region_rules(
 def _undivided(prior: LinePrior, n_rules: int) -> RegionRules:
     lines = np.tile(prior.centre, (n_rules, 1))
     return RegionRules(lines, np.zeros_like(lines), np.arange(n_rules))
+
+
+def _is_crisp(sample: Sample, rules: RegionRules, prior: LinePrior) -> bool:
+    return sample.error(rules) < _CRISP_ERROR * sample.error(_undivided(prior, 1))
+
+
+def _handicap(rules: RegionRules) -> float:
+    """What extra regions add to a log error when rules are compared."""
+    return -float(np.log(_SEVERAL_REGIONS_ERROR)) * (len(rules.borders) > len(rules.lines))
+
+
+def _seeded(sample: Sample, n_rules: int, rng: np.random.Generator) -> list[RegionRules]:
+    if len(sample) < 5 * n_rules * len(sample.design):
+        return []
+    return seeded_starts(sample.at_most(2_000, rng), n_rules, rng)
 
 
 def _anneal(
@@ -104,12 +129,9 @@ def _search(
     for start in range(n_starts):
         progress(_STAGE, start, n_steps)
         found.append(_from_random_borders(sample, n_rules, prior, rng))
-    if len(sample) >= 5 * n_rules * len(prior.centre):
-        for seeded in seeded_starts(sample.at_most(2_000, rng), n_rules, rng):
-            rules, value = _anneal(sample, seeded, prior, _SEARCH_BLURS[-1:])
-            if len(rules.borders) > n_rules:
-                value -= np.log(_SEVERAL_REGIONS_ERROR)
-            found.append((rules, value))
+    for seeded in _seeded(sample, n_rules, rng):
+        rules, value = _anneal(sample, seeded, prior, _SEARCH_BLURS[-1:])
+        found.append((rules, value + _handicap(rules)))
     best, best_value = min(found, key=lambda pair: pair[1])
     for move in range(n_moves if len(best.borders) == n_rules else 0):
         progress(_STAGE, n_starts + 1 + move, n_steps)
