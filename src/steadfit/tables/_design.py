@@ -1,5 +1,6 @@
 """From a frame and a formula to the arrays of a regression, under one mask of usable rows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -158,9 +159,30 @@ def row_values(source: Any, frame: pd.DataFrame, role: str) -> pd.Series:
 
 def _variables(formula: Formula, frame: pd.DataFrame) -> dict[str, pd.Series]:
     return {
-        alias: frame[name] if formula.used_as_labels_only(alias) else typed_column(frame, name)
+        alias: frame[name] if formula.used_as_labels_only(alias) else _measured(frame, name)
         for alias, name in formula.aliases.items()
     }
+
+
+def _measured(frame: pd.DataFrame, name: str) -> pd.Series:
+    """A column's numbers, dates or labels, whichever way they are stored."""
+    column = typed_column(frame, name)
+    present = column.dropna() if column.dtype == object else column[:0]
+    if len(present) and re.match(r"\d{4}-\d\d-\d\d", str(present.iloc[0])):
+        dates = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
+        if dates.count() == len(present):
+            return dates.dt.tz_localize(None)
+    return column
+
+
+def _as_category(column: pd.Series) -> pd.Series:
+    """Levels in order, by value if they are numbers, so that "2" comes before "10"."""
+    column = column.astype("category")
+    levels = column.cat.categories
+    numbers = pd.to_numeric(levels.astype(str), errors="coerce")
+    if pd.isna(numbers).any():
+        return column
+    return column.cat.reorder_categories(levels[np.argsort(numbers, kind="stable")])
 
 
 def _model_frame(variables: Mapping[str, pd.Series], usable: Mask) -> pd.DataFrame:
@@ -169,9 +191,9 @@ def _model_frame(variables: Mapping[str, pd.Series], usable: Mask) -> pd.DataFra
         if isinstance(column.dtype, pd.CategoricalDtype):
             return column.cat.remove_unused_categories()
         if column.dtype.kind in "iuf" and column.dtype.itemsize < 8:
-            # Narrow integers would overflow in `I(age**2)`.
+            # NumPy computes `log(age)` of a narrow type in low precision.
             return column.astype("float64" if column.dtype.kind == "f" else "int64")
-        return column.astype("category") if column.dtype.kind in "OM" else column
+        return _as_category(column) if column.dtype.kind == "O" else column
 
     columns = {alias: plain(column) for alias, column in variables.items()}
     return pd.DataFrame(columns, index=pd.RangeIndex(usable.sum()), copy=False)

@@ -16,10 +16,12 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula as FormulaicFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats
+from steadfit.tables._expressions import as_number, respell_terms, with_plain_arithmetic
 from steadfit.tables._frames import column_named
 
 MAX_FORMULA_LENGTH = 100_000
@@ -29,8 +31,10 @@ INTERCEPT = "Intercept"
 
 _FUNCTIONS = {
     "abs": np.abs,
+    "as_number": as_number,
     "asinh": np.arcsinh,
     "cos": np.cos,
+    "ln": np.log,
     "log1p": np.log1p,
     "sin": np.sin,
     "sqrt": np.sqrt,
@@ -45,6 +49,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ALIAS = re.compile(r"_column\d+_")
+_DOT = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.)\]])\.(?![\w.])""")
 _SHAPE = "Write it as `y ~ x + controls`, and put backticks around an odd column name."
 
 
@@ -87,6 +92,7 @@ class Formula:
         try:
             terms = FormulaicFormula(part, _ordering="none")
             self._refuse_many_columns(terms, data)
+            terms, as_written = _with_numbers(terms, data)
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 matrix = terms.get_model_matrix(
@@ -100,11 +106,21 @@ class Formula:
             raise
         except (FormulaicError, SyntaxError, TypeError, ValueError, RecursionError) as error:
             cause = self.restore(str(error).partition("\n")[0])
+            if unknown := re.search(r"NameError: name '(\w+)'", cause):
+                raise InputError(
+                    f"Cannot use `{unknown[1]}(...)` in the formula `{self.text}`. Write `C(g)` "
+                    "for a category, `C(g):x` for a slope in each, `I(...)` for arithmetic, and "
+                    "`np.name(...)` for any NumPy function."
+                ) from error
             raise InputError(f"Cannot use the formula `{self.text}`: {cause} {_SHAPE}") from error
+
+        def shown(name: str) -> str:
+            for evaluated in sorted(as_written, key=len, reverse=True):
+                name = name.replace(evaluated, as_written[evaluated])
+            return self.restore(name)
+
         sources = [str(term) for term, places in spec.term_indices.items() for _ in places]
-        return Columns(
-            values, tuple(map(self.restore, spec.column_names)), tuple(map(self.restore, sources))
-        )
+        return Columns(values, tuple(map(shown, spec.column_names)), tuple(map(shown, sources)))
 
     def _refuse_many_columns(self, terms: FormulaicFormula, data: pd.DataFrame) -> None:
         def width(factor: str) -> int:
@@ -112,7 +128,7 @@ class Formula:
             if alias is None:
                 return 1
             column = data[alias[0]]
-            is_category = factor.startswith("C(") or not pd.api.types.is_numeric_dtype(column)
+            is_category = factor.startswith("C(") or column.dtype.kind == "O"
             return int(column.nunique()) if is_category else 1
 
         total = sum(math.prod(width(factor.expr) for factor in term.factors) for term in terms)
@@ -149,7 +165,57 @@ def parse_formula(text: str, frame: pd.DataFrame) -> Formula:
         outcome = outcome if outcome.startswith("I(") else f"I({outcome})"
     effects = _parse_effects(extras[0][0]) if shapes[:1] == [1] else ()
     endogenous, instruments = extras[-1] if shapes[-1:] == [2] else (None, None)
-    return Formula(text, outcome, regressors, effects, endogenous, instruments, aliases)
+    if outcome in _split(regressors, "+"):
+        raise InputError(f"The outcome is on both sides of `{text}`. Take it off the right side.")
+    elsewhere = _ALIAS.findall(" ".join([outcome, *(side for sides in extras for side in sides)]))
+    regressors = _expand_dot(regressors, frame, aliases, elsewhere)
+    return Formula(
+        text,
+        respell_terms(outcome),
+        respell_terms(regressors),
+        effects,
+        endogenous and respell_terms(endogenous),
+        instruments and respell_terms(instruments),
+        aliases,
+    )
+
+
+def _expand_dot(text: str, frame: pd.DataFrame, aliases: dict[str, str], taken: list[str]) -> str:
+    """Write out `.` as the columns with no other role, adding to `aliases` those it lacks."""
+
+    def others(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        known = set(aliases.values())
+        for name in frame.columns:
+            if name not in known:
+                aliases[f"_column{len(aliases)}_"] = name
+        alias_of = {name: alias for alias, name in aliases.items() if alias not in taken}
+        columns = " + ".join(alias_of[name] for name in frame.columns if name in alias_of)
+        return f"({columns or 1})"
+
+    return _DOT.sub(others, text)
+
+
+def _with_numbers(
+    terms: FormulaicFormula, data: pd.DataFrame
+) -> tuple[FormulaicFormula, dict[str, str]]:
+    """The terms with dates and arithmetic made numeric, and each changed factor's first text."""
+    as_written = {}
+
+    def numeric(factor: Factor) -> Factor:
+        text = factor.expr
+        if factor.eval_method is Factor.EvalMethod.PYTHON:
+            text = with_plain_arithmetic(text)
+        elif text in data and data[text].dtype.kind in "mM":
+            text = f"as_number({text})"
+        if text == factor.expr:
+            return factor
+        as_written[text] = factor.expr
+        return Factor(text, eval_method="python")
+
+    changed = [Term(map(numeric, term.factors)) for term in terms]
+    return FormulaicFormula(changed, _ordering="none"), as_written
 
 
 def _alias_columns(text: str, frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
@@ -171,6 +237,8 @@ def _alias_columns(text: str, frame: pd.DataFrame) -> tuple[str, dict[str, str]]
         if name in frame.columns and not token["use"]:
             return alias(name)
         owner, dot, attribute = name.partition(".")
+        if owner in frame.columns and attribute.startswith("dt.") and not token["use"]:
+            return f"I({alias(owner)}.{attribute})"
         if dot and token["use"] and owner in frame.columns and owner not in _BUILT_IN:
             return f"{alias(owner)}.{attribute}{token['use']}"
         return token[0] if token["use"] or owner in _BUILT_IN else alias(name)
