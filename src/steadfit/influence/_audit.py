@@ -114,7 +114,9 @@ def _investigate(source: Source, options: Options, progress: Progress) -> AuditR
         progress,
     )
     presenter = Presenter(setup, frame.index, options.alpha, options.threshold)
-    verdicts = {name: getattr(investigation, name) for name in options.wanted()}
+    verdicts = investigation.reconciled(
+        {name: getattr(investigation, name) for name in options.wanted()}
+    )
     found = {name: presenter.finding(verdict) for name, verdict in verdicts.items()}
 
     def move(side: int, direction: Literal["decrease", "increase"]) -> Move | None:

@@ -46,6 +46,10 @@ class CrossFitInvestigation(Investigation):
             fixed_residuals=self._beside(goal, size, chosen.removed),
         )
 
+    def _trimmed(self, goal: Goal, lower_bound: int, found: Candidate) -> Candidate:
+        """Each refit relearns the controls, so a borrowed set stays as it is."""
+        return found
+
     def _settle(self, goal: Goal, stage: str, known: Certificate | None = None) -> Verdict:
         start = self._fixed_searcher.smallest(goal, stage, 1, None)
         if start is None:

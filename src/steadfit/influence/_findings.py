@@ -1,8 +1,8 @@
 """Searches and proofs, joined into the three conclusions that a removal can overturn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from steadfit.influence._models.fit import Fit, Model
 from steadfit.influence._models.instrumental import TwoStageLeastSquares
 from steadfit.influence._proofs.certificate import Certificate
 from steadfit.influence._proofs.prove import after_search, before_search
+from steadfit.influence._proofs.refits import every_refit
 from steadfit.influence._result import FixedResiduals
 from steadfit.influence._search.goal import Goal
 from steadfit.influence._search.searcher import Searcher
@@ -72,9 +73,36 @@ class Investigation:
             return replace(opposite, certificate=weaker, notes=notes)
         return replace(same, certificate=weaker)
 
+    def reconciled(self, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+        """A set found for one goal may meet another, and with fewer units than its own search."""
+        goals = {"sign_flip": Goal(self.side, "estimate", self.alpha, self.null)}
+        if self.fit.estimate.p_value(self.null) < self.alpha:
+            goals["significance_change"] = Goal(self.side, "near", self.alpha, self.null)
+        verdicts = dict(verdicts)
+        for name in [] if self._no_sign else [name for name in goals if name in verdicts]:
+            for other in list(verdicts.values()):
+                own, rival = verdicts[name], other.best
+                is_smaller = rival and (not own.best or rival.size < own.best.size)
+                if rival and is_smaller and goals[name].is_met(rival.estimate):
+                    best = self._trimmed(goals[name], own.certificate.lower_bound, rival)
+                    verdicts[name] = replace(own, best=best, fixed_residuals=other.fixed_residuals)
+        return verdicts
+
+    def _trimmed(self, goal: Goal, lower_bound: int, found: Candidate) -> Candidate:
+        units = np.flatnonzero(found.removed)
+        return self.searcher.trim(goal, "Comparing the findings", lower_bound, units) or found
+
     def furthest(self, side: int, size: int, stage: str) -> Verdict:
         """The set of `size` units found to push the estimate furthest away from `side`."""
+        if every := self._every_refit(size):
+            best = min(every, key=lambda each: side * each.estimate.value)
+            return Verdict(best, Certificate(method="refitting every set"))
         return Verdict(self.searcher.furthest(side, size, stage), Certificate())
+
+    @cached_property
+    def _every_refit(self) -> Callable[[int], list[Candidate]]:
+        """Both directions read the same refits."""
+        return cache(partial(every_refit, self.model, effort=self.effort))
 
     @cached_property
     def _far_side(self) -> Verdict:

@@ -10,7 +10,7 @@ from steadfit._core.errors import InputError
 from steadfit.influence._findings import Verdict
 from steadfit.influence._models.fit import Estimate
 from steadfit.influence._models.instrumental import TwoStageLeastSquares
-from steadfit.influence._models.variance import estimate_changes
+from steadfit.influence._models.variance import ONE_WAY_FALLBACK, estimate_changes
 from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
 from steadfit.influence._search.state import Candidate, refit
 from steadfit.influence._setup import Setup
@@ -48,7 +48,7 @@ class Presenter:
             **self._removal(verdict),
             direction=direction,
             change=best.estimate.value - self.setup.fit.estimate.value,
-            is_optimal=model.has_exact_updates and single_row,
+            is_optimal=bool(verdict.certificate.method) or (model.has_exact_updates and single_row),
         )
 
     def figures(self, estimate: Estimate) -> dict[str, Any]:
@@ -111,6 +111,8 @@ class Presenter:
             )
         if best.estimate.std_error == 0:
             notes += ("The rows that stay are fitted exactly, so the standard error is zero.",)
+        if best.estimate.is_one_way_fallback:
+            notes += (ONE_WAY_FALLBACK,)
         strength = destroyed = None
         model, before = self.setup.model, self.setup.first_stage
         if isinstance(model, TwoStageLeastSquares) and before:

@@ -58,10 +58,12 @@ def choose_quantity(term: str | Mapping[str, float] | None, columns: Columns) ->
     return Quantity(term if isinstance(term, str) else _describe(multipliers), multipliers)
 
 
-def reparametrise(columns: Columns, quantity: Quantity) -> tuple[int, Floats]:
+def reparametrise(columns: Columns, quantity: Quantity, n_endogenous: int) -> tuple[int, Floats]:
     """Columns with the same span, and the place of the one whose coefficient is `quantity`."""
     multipliers = np.array([quantity.multipliers.get(name, 0.0) for name in columns.names])
-    pivot = int(np.flatnonzero(multipliers)[0])
+    # The pivot is mixed into the other columns, so it is exogenous if any of them is.
+    involved = np.flatnonzero(multipliers)
+    pivot = int(involved[np.argmax(involved >= n_endogenous)])
     if np.count_nonzero(multipliers) == 1 and multipliers[pivot] == 1:
         return pivot, columns.values
     x = columns.values[pivot] / multipliers[pivot]
@@ -72,7 +74,8 @@ def reparametrise(columns: Columns, quantity: Quantity) -> tuple[int, Floats]:
 
 def _key(name: str) -> list[str]:
     """A name without its spacing, backticks, letter case or the order of an interaction."""
-    return sorted(re.sub(r"[\s`]", "", name).replace('"', "'").casefold().split(":"))
+    name = re.sub(r"[\s`]", "", name).replace("^", "**")
+    return sorted(name.replace('"', "'").casefold().split(":"))
 
 
 def _find_column(name: str, columns: Columns) -> str | None:
@@ -82,7 +85,7 @@ def _find_column(name: str, columns: Columns) -> str | None:
         found = [
             column
             for column, label in zip(columns.names, labels, strict=True)
-            if _key(label) in (_key(name), _key(f"C({name})"))
+            if _key(label) in (_key(name), _key(f"C({name})"), _key(f"I({name})"))
         ]
         if len(found) > 1:
             raise InputError(

@@ -18,6 +18,7 @@ from steadfit.influence._models.generalised import (
 from steadfit.influence._models.instrumental import WEAK_F, FirstStage, TwoStageLeastSquares
 from steadfit.influence._models.linear import LeastSquares
 from steadfit.influence._models.problem import Instruments, Problem
+from steadfit.influence._models.variance import ONE_WAY_FALLBACK
 from steadfit.influence._quantity import Quantity, coefficient_columns, reparametrise
 from steadfit.tables._design import Design
 
@@ -52,6 +53,7 @@ class Setup:
 
 def set_up(design: Design, quantity: Quantity, kind: ModelKind) -> Setup:
     design = _without_exact_fits(design, kind.family)
+    _check_roles(design)
     problem, control_names = _arrange(design, quantity, kind)
     model, estimator = _choose_model(problem, kind)
     everyone = np.ones(problem.n_rows, dtype=bool)
@@ -82,6 +84,8 @@ def doubts(setup: Setup) -> list[str]:
             f"There are only {estimate.n_clusters} clusters, so the standard errors, and the "
             "findings on significance, are unreliable."
         )
+    if estimate.is_one_way_fallback:
+        found.append(ONE_WAY_FALLBACK)
     if estimate.std_error == 0 and linear.residuals.any():
         found.append("The standard error is zero: the model has a coefficient for every cluster.")
     if setup.first_stage and setup.first_stage.f_statistic < WEAK_F:
@@ -90,6 +94,20 @@ def doubts(setup: Setup) -> list[str]:
             "the estimate and its standard error are unreliable even on all rows."
         )
     return found
+
+
+def _check_roles(design: Design) -> None:
+    if design.units and len(design.units.labels) < 2:
+        raise InputError(
+            f"All rows are in one unit of `{design.units.name}`, so none can be removed. "
+            "Choose a finer column as the unit."
+        )
+    for name in design.endogenous.names if design.endogenous else ():
+        if name in design.regressors.names:
+            raise InputError(
+                f"`{name}` is both instrumented and a control. Write it only in the last part, "
+                "as in `y ~ controls | d ~ instrument`, or `y ~ 1 | d ~ instrument`."
+            )
 
 
 def _without_exact_fits(design: Design, family: str) -> Design:
@@ -125,8 +143,8 @@ def _choose_model(problem: Problem, kind: ModelKind) -> tuple[Model, str]:
 
 def _arrange(design: Design, quantity: Quantity, kind: ModelKind) -> tuple[Problem, list[str]]:
     columns = coefficient_columns(design)
-    pivot, values = reparametrise(columns, quantity)
     n_endogenous = len(design.endogenous.names) if design.endogenous else 0
+    pivot, values = reparametrise(columns, quantity, n_endogenous)
     places = np.arange(len(values))
     is_endogenous = (places < n_endogenous) & (places != pivot)
     is_control = (places >= n_endogenous) & (places != pivot)

@@ -79,6 +79,8 @@ def guarantees(result: AuditResult) -> list[str]:
         labels_by_claim.setdefault(_claim(removal), []).append(LABELS[name].lower())
     for claim, labels in labels_by_claim.items():
         sentences.append(f"{', '.join(labels).capitalize()}: {claim}")
+    if any(isinstance(each, Finding) and each.status == "impossible" for each in asked.values()):
+        sentences.append("A removal counts only if it leaves an estimate and a standard error.")
     if found_sets(result):
         sentences.append(
             "The rows are chosen for their effect on the estimate. That does not make them errors "

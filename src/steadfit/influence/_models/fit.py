@@ -24,6 +24,8 @@ class Estimate:
     df: float
     n_obs: int
     n_clusters: int | None
+    is_one_way_fallback: bool = False
+    """Whether a negative two-way variance gave way to the larger one-way variance."""
 
     def critical_value(self, alpha: float) -> float:
         return -float(special.stdtrit(self.df, alpha / 2))

@@ -81,14 +81,17 @@ class TwoStageLeastSquares:
         n_parameters = min(n_parameters + n_restrictions - 1, n_obs - 1)
         slopes, errors = basis @ (weights * stages.x), stages.x - stages.predicted_x
         if problem.vcov == "iid":
-            variance = np.eye(len(basis)) * ((weights * errors) @ errors) / (n_obs - n_parameters)
+            variances = [np.eye(len(basis)) * (weights @ errors**2) / (n_obs - n_parameters)]
         else:
-            variance = np.zeros((len(basis), len(basis)))
+            factor = small_sample_factor(problem.vcov, n_obs, n_parameters, n_clusters)
+            parts = []
             for sign, codes in problem.cluster_terms or ((1, np.arange(problem.n_rows)),):
                 sums = np.array([np.bincount(codes, row) for row in basis * weights * errors])
-                variance += sign * sums @ sums.T
-            variance *= small_sample_factor(problem.vcov, n_obs, n_parameters, n_clusters)
-        wald = slopes @ np.linalg.pinv(variance) @ slopes if variance.any() else np.inf
+                parts.append(sign * factor * sums @ sums.T)
+            variances = [np.sum(parts, axis=0)]
+            if len(parts) > 1 and np.linalg.eigvalsh(variances[0])[0] < 0:
+                variances = parts[:2]  # As for the standard error, the more cautious one-way.
+        wald = min(slopes @ np.linalg.pinv(v) @ slopes if v.any() else np.inf for v in variances)
         return FirstStage(float(wald / n_restrictions), stages.predicted_x, stages.x)
 
     def sign_factors(self, null: float) -> list[LeastSquares]:

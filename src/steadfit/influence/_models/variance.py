@@ -13,6 +13,12 @@ from steadfit.influence._models.fit import Estimate, Fit, Linearisation
 from steadfit.influence._models.problem import Problem, cross
 
 VCOV_KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1")
+ONE_WAY_FALLBACK = (
+    "The two-way clustered variance is negative, so the standard error is the larger of the two "
+    "one-way errors."
+)
+
+_ClusterTerms = tuple[tuple[int, Ints], ...]
 
 
 def resolve_vcov(vcov: str | None, n_clusterings: int) -> str:
@@ -34,20 +40,18 @@ def resolve_vcov(vcov: str | None, n_clusterings: int) -> str:
 
 def with_standard_error(value: float, linear: Linearisation, problem: Problem) -> Fit:
     n_obs, n_parameters, n_clusters = count_degrees(linear, problem)
+    terms = problem.cluster_terms
     if problem.vcov == "iid":
         variance = _error_variance(linear, n_obs - n_parameters) * _kept_squares(linear)
     else:
-        variance = _sandwich(_scores(linear, problem), problem)
+        variance, terms = _usable_sandwich(_scores(linear, problem), terms)
         variance *= small_sample_factor(problem.vcov, n_obs, n_parameters, n_clusters)
     if problem.has_extra_factor:
         variance *= (n_obs - (problem.vcov == "iid")) / (n_obs - n_parameters)
-    if variance < 0:
-        raise IdentificationError(
-            "the two-way clustered variance is negative. Cluster by one column."
-        )
     df = n_obs - n_parameters if n_clusters is None else n_clusters - 1
     reference_df = np.inf if problem.normal_reference else df
-    return Fit(Estimate(value, float(np.sqrt(variance)), reference_df, n_obs, n_clusters), linear)
+    std_error, fell_back = float(np.sqrt(variance)), len(terms) < len(problem.cluster_terms)
+    return Fit(Estimate(value, std_error, reference_df, n_obs, n_clusters, fell_back), linear)
 
 
 def small_sample_factor(vcov: str, n_obs: int, n_parameters: int, n_clusters: int | None) -> float:
@@ -119,11 +123,20 @@ def _scores(linear: Linearisation, problem: Problem) -> Floats:
     return scores * np.abs(linear.inflation) ** (0.5 if problem.vcov == "HC2" else 1)
 
 
-def _sandwich(scores: Floats, problem: Problem) -> float:
-    if not problem.clusters:
+def _usable_sandwich(scores: Floats, terms: _ClusterTerms) -> tuple[float, _ClusterTerms]:
+    """The sum of squared scores and the groupings behind it: one, where two give less than 0."""
+    total = _sandwich(scores, terms)
+    if total >= 0:
+        return total, terms
+    one_way = [(_sandwich(scores, (term,)), (term,)) for term in terms[:2]]
+    return max(one_way, key=lambda each: each[0])
+
+
+def _sandwich(scores: Floats, terms: _ClusterTerms) -> float:
+    if not terms:
         return float(scores @ scores)
     total = 0.0
-    for sign, codes in problem.cluster_terms:
+    for sign, codes in terms:
         total += sign * float(np.sum(np.bincount(codes, scores) ** 2))
     # With as many coefficients as clusters the sums cancel, and what is left is rounding.
     return total if abs(total) > 1e-20 * (scores @ scores) else 0.0
@@ -151,11 +164,10 @@ def _sandwich_growth(fit: Fit, problem: Problem) -> Floats:
     gain = np.where(keep, np.abs(linear.inflation) ** power, 1) if power else 1.0
     scores = gain * loading * residuals * np.where(keep, 1, inflation**2)
     kept_scores = scores * keep
+    sandwich, terms = _usable_sandwich(kept_scores, problem.cluster_terms)
     totals = kept_scores
     if problem.clusters:
-        totals = np.sum(
-            [s * np.bincount(c, kept_scores)[c] for s, c in problem.cluster_terms], axis=0
-        )
+        totals = np.sum([s * np.bincount(c, kept_scores)[c] for s, c in terms], axis=0)
 
     # A row's departure moves the others' residuals and loadings along its hat column.
     on_residuals, on_loadings = gain * totals * loading * keep, gain * totals * residuals * keep
@@ -167,16 +179,16 @@ def _sandwich_growth(fit: Fit, problem: Problem) -> Floats:
         via_loadings -= own_leverage * on_loadings
     others = inflation * (residuals * via_residuals + loading * via_loadings)
     change = problem.sum_by_unit(2 * linear.leaving * (others - totals * scores))
-    change += _own_squares(scores, problem)
-    return 1 + change / _sandwich(kept_scores, problem)
+    change += _own_squares(scores, problem, terms)
+    return 1 + change / sandwich
 
 
-def _own_squares(scores: Floats, problem: Problem) -> Floats:
+def _own_squares(scores: Floats, problem: Problem, terms: _ClusterTerms) -> Floats:
     """Each unit's own part of the sandwich: its scores, summed within clusters and squared."""
     if problem.units is None or not problem.clusters:
         return problem.sum_by_unit(scores**2)
     squares = np.zeros(problem.n_units)
-    for sign, codes in problem.cluster_terms:
+    for sign, codes in terms:
         cells = cross(problem.units, codes)
         squares += sign * problem.sum_by_unit(scores * np.bincount(cells, scores)[cells])
     return squares

@@ -8,7 +8,9 @@ import numpy as np
 from steadfit.influence._models.fit import Model
 from steadfit.influence._proofs.certificate import Certificate
 from steadfit.influence._search.goal import Goal
-from steadfit.influence._search.state import Refitter
+from steadfit.influence._search.state import Candidate, Refitter
+
+_SECONDS_FOR_A_MOVE = 0.4
 
 
 def by_refits(model: Model, goal: Goal, known: Certificate, upper: int, budget: int) -> Certificate:
@@ -24,3 +26,14 @@ def by_refits(model: Model, goal: Goal, known: Certificate, upper: int, budget: 
                 return Certificate(size, known.method, units)
         known = Certificate(size + 1, "refitting every smaller set")
     return known
+
+
+def every_refit(model: Model, size: int, effort: float) -> list[Candidate]:
+    """Each removal of `size` units that has an answer; nothing if there are too many to refit."""
+    n_units = model.problem.n_units
+    budget = int(effort * _SECONDS_FOR_A_MOVE / model.refit_cost)
+    if min(size, n_units - size) > 20 or math.comb(n_units, size) > budget:
+        return []
+    refitter = Refitter(model, Goal(1), budget)
+    states = (refitter.remove(np.array(units)) for units in combinations(range(n_units), size))
+    return [state.candidate for state in states if state]

@@ -9,7 +9,7 @@ from steadfit._core.types import Ints
 from steadfit.influence._models.fit import PIVOT_FLOOR, Fit, Model
 from steadfit.influence._search.state import refit
 
-_STEPS_BETWEEN_REFITS = 48
+_STEPS_BETWEEN_REFITS = 32
 
 
 class GreedyPath:
@@ -50,9 +50,10 @@ def _steps(model: Model, start: Fit, side: int) -> Iterator[tuple[int, float]]:
 def _steps_from(fit: Fit, side: int) -> Iterator[tuple[int, float]]:
     """Removing a row is adding its dummy to the controls: one sweep of their annihilator."""
     linear = fit.linear
-    keep = linear.keep.copy()
-    z, x, r = vectors = np.stack([linear.loading, linear.x, linear.residuals]) * keep
-    room = (1 - linear.control_leverage) * keep
+    rows = np.flatnonzero(linear.keep)
+    keep = np.ones(len(rows), dtype=bool)
+    z, x, r = vectors = np.stack([linear.loading[rows], linear.x[rows], linear.residuals[rows]])
+    room = 1 - linear.control_leverage[rows]
     sweeps = np.zeros((_STEPS_BETWEEN_REFITS, len(keep)))
     for step in range(_STEPS_BETWEEN_REFITS):
         zr, zx = z @ r, z @ x
@@ -64,10 +65,10 @@ def _steps_from(fit: Fit, side: int) -> Iterator[tuple[int, float]]:
             return
         shifts = (zr - share * r) / np.where(possible, left, 1)
         row = int(np.argmin(np.where(possible, side * shifts, np.inf)))
-        yield row, fit.estimate.value + shifts[row]
+        yield int(rows[row]), fit.estimate.value + shifts[row]
         if room[row] < 1e-4 or abs(left[row]) < 1e-3 or r[row] ** 2 > 0.999 * (r @ r):
             return  # Another update would lose digits.
-        column = -linear.control_hat_column(row) - sweeps[:step, row] @ sweeps[:step]
+        column = -linear.control_hat_column(rows[row])[rows] - sweeps[:step, row] @ sweeps[:step]
         keep[row] = False
         sweeps[step] = column * keep / np.sqrt(room[row])
         vectors -= np.outer(vectors[:, row] / np.sqrt(room[row]), sweeps[step])
