@@ -9,6 +9,26 @@ from steadfit.rules._rule_set import apply_lines
 _MOST_ROUNDS = 30
 _COMPARISON_BUDGET = 1e8
 _RIDGE = 1.0
+_FEWEST_PROBES = 8000
+_MOST_PROBES = 100_000
+_MOST_COPIES = 10
+_SWAPPED_SHARE = 0.1
+
+
+def probe_rows(features: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Rows at which to ask the proxy, and their weights.
+
+    A small table is extended by copies with a few cells taken from other rows. Without them the
+    lines would thread the training rows and leave gaps between.
+    """
+    rows = rng.permutation(len(features))[:_MOST_PROBES]
+    n_copies = min(_MOST_COPIES, _FEWEST_PROBES // len(rows))
+    if n_copies < 2:
+        return features[rows], weights[rows]
+    probes = np.tile(features, (n_copies, 1))
+    swapped = rng.random(probes.shape) < _SWAPPED_SHARE
+    swapped[: len(features)] = False
+    return np.where(swapped, rng.permutation(probes), probes), np.tile(weights, n_copies)
 
 
 def _ridge_step(design: Floats, residuals: Floats, weights: Floats) -> Floats:

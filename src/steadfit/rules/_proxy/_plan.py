@@ -29,7 +29,7 @@ def plan_training(n_rows: int, settings: ProxySettings, effort: float) -> Plan:
     n_members, batch_size = settings.n_members, settings.batch_size
     if n_rows < _SMALL_TABLE:
         # Members are cheap here, and their variance is what limits accuracy.
-        n_members = 1 if n_rows < _TINY_TABLE else 2 * n_members - 1
+        n_members = 1 if n_rows < _TINY_TABLE else n_members + 1
         batch_size = max(1, batch_size // 2)
     validation_rows = int(min(settings.validation_share * n_rows, np.clip(n_rows / 30, 300, 5000)))
     steps_per_pass = -(-(n_rows - validation_rows) // batch_size)

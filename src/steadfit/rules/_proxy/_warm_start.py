@@ -7,17 +7,17 @@ from itertools import count
 import numpy as np
 
 from steadfit._core.types import Floats, Ints, Progress
-from steadfit.rules._proxy._distil import distil_lines
+from steadfit.rules._proxy._distil import distil_lines, probe_rows
+from steadfit.rules._proxy._few_lines import polish_lines, prefers_seeded
 from steadfit.rules._proxy._member import Codebook, Member, Table, validation_sets
 from steadfit.rules._proxy._network import fit_encoding
 from steadfit.rules._proxy._plan import MOST_STEPS_PER_EPOCH, plan_training
 from steadfit.rules._proxy._rules import ProxyRules, nearest_lines, proxy_values
 from steadfit.rules._proxy._settings import ProxySettings
 from steadfit.rules._rule_set import Training, apply_lines
-from steadfit.rules._seeding import refit_lines, seed_lines
+from steadfit.rules._seeding import fit_line, seed_lines
 
 _FEW_RULES = 8
-_MOST_CODEBOOK_ROWS = 100_000
 _CHECKS = 20
 # An average tolerates more overfitting than its members do, so only a clear gain rolls them back.
 _ROLLBACK_GAIN = 0.95
@@ -56,34 +56,6 @@ def _warm_up(
     if best_error < _ROLLBACK_GAIN * error:
         for member, learner in zip(members, best, strict=True):
             member.learner = learner
-
-
-def _refit(table: Table, rows: Ints, values: Floats, lines: Floats) -> Floats:
-    """Least squares per rule, on the rows that these proxy predictions send to it."""
-    features = table.features[rows]
-    routes = nearest_lines(lines, features, values)
-    return refit_lines(features, table.target[rows], table.weights[rows], routes, lines)
-
-
-def _validates_as_well(members: list[Member], seeded: Floats, distilled: Floats) -> bool:
-    """Compares capped squared errors, or a few rows across a jump in the surface would decide."""
-    table = members[0].table
-    rows = np.concatenate([member.validation for member in members])
-    if not len(rows):
-        return False
-    predictions = [
-        np.concatenate([member.held_out(lines) for member in members])
-        for lines in (seeded, distilled)
-    ]
-    errors = (np.array(predictions) - table.target[rows]) ** 2
-    capped = np.minimum(errors, np.quantile(errors, 0.9, axis=1).min()) @ table.weights[rows]
-    return bool(capped[0] <= 1.03 * capped[1] and _no_worse_overall(errors * table.weights[rows]))
-
-
-def _no_worse_overall(errors: Floats) -> bool:
-    """Whether the first row of errors is within four standard errors of the second."""
-    excess = errors[0] - errors[1]
-    return bool(excess.mean() <= 4 * excess.std() / np.sqrt(len(excess)))
 
 
 def _teach(members: list[Member], lines: Floats, n_epochs: int, peak_rate: float) -> None:
@@ -127,42 +99,43 @@ def train_from_warm_start(
         for validation in validation_sets(n_rows, plan.n_members, plan.validation_rows, rng)
     ]
     validated = np.concatenate([member.validation for member in members])
-    unseen_by_lines = np.delete(np.arange(n_rows), validated)
-    sample = rng.permutation(n_rows)[:_MOST_CODEBOOK_ROWS]
+    unseen = np.delete(np.arange(n_rows), validated)
     epochs_done = count(1)
 
     def tick() -> None:
         progress("Training the proxy", next(epochs_done), plan.warm_epochs + plan.joint_epochs)
 
-    def average_values(rows: Ints) -> Floats:
-        return proxy_values([each.network for each in members], encoding, table.features[rows])
-
     _warm_up(members, plan.warm_epochs, settings, tick)
-    lines = distil_lines(
-        table.features[sample], average_values(sample), table.weights[sample], n_rules
-    )
+    probes, weights = probe_rows(table.features, table.weights, rng)
+    values = proxy_values([member.network for member in members], encoding, probes)
+    lines = distil_lines(probes, values, weights, n_rules)
+
+    def polish(lines: Floats, routers: list[Member], rows: Ints) -> Floats:
+        rules = ProxyRules(lines, [member.network for member in routers], encoding)
+        return polish_lines(rules, table, rows, rng)
+
     seeded = False
-    if n_rules <= _FEW_RULES and len(validated) and len(unseen_by_lines) >= n_rules:
-        rows = rng.permutation(unseen_by_lines)[:_MOST_CODEBOOK_ROWS]
+    if 1 < n_rules <= min(_FEW_RULES, len(unseen)) and len(validated):
         candidate, _ = seed_lines(
-            table.features[rows], table.target[rows], table.weights[rows], n_rules, rng
+            table.features[unseen], table.target[unseen], table.weights[unseen], n_rules, rng
         )
-        candidate = _refit(table, rows, average_values(rows), candidate)
-        seeded = _validates_as_well(members, candidate, lines)
-        if seeded:
-            lines = candidate
+        candidate = polish(candidate, members, unseen)
+        if prefers_seeded(members, candidate, lines):
+            lines, seeded = candidate, True
             n_epochs = round(_TEACHING_SHARE * plan.warm_epochs)
             _teach(members, lines, n_epochs, settings.learning_rate / 2)
     lines, losses = _descend(
         members, lines, plan.joint_epochs, _JOINT_RATE_SHARE * settings.learning_rate, tick
     )
 
+    def finish(routers: list[Member], rows: Ints) -> Floats:
+        if n_rules == 1:
+            return fit_line(table.features[rows], table.target[rows], table.weights[rows])[None]
+        return polish(lines, routers, rows) if seeded else lines
+
     held_out = np.full(n_rows, np.nan)
     for member in members:
-        own = _refit(table, member.rows, member.values(member.rows), lines) if seeded else lines
-        held_out[member.validation] = member.held_out(own)
-    if seeded or n_rules == 1:
-        rows = np.arange(n_rows)
-        lines = _refit(table, rows, average_values(rows), lines)
-    rules = ProxyRules(lines, [member.network for member in members], encoding)
+        held_out[member.validation] = member.held_out(finish([member], member.rows))
+    networks = [member.network for member in members]
+    rules = ProxyRules(finish(members, np.arange(n_rows)), networks, encoding)
     return Training(rules, held_out if len(validated) else None, losses)
