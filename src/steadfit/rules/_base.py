@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -55,7 +56,8 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the rules. `X` may be a frame with text columns and missing cells."""
         self._check_options()
-        vars(self).pop("result_", None)
+        if hasattr(self, "result_"):
+            del self.result_
         features = self._learn_encoding(X)
         target = numeric_target(y, len(features))
         weights = checked_weights(sample_weight, len(features))
@@ -276,7 +278,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
             "loss_curve": self.loss_curve_,
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
         self._scaling, self.loss_curve_ = Scaling(**state["scaling"]), state["loss_curve"]
         self._adopt(RulesResult(**state["result"]))

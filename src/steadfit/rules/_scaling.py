@@ -43,7 +43,7 @@ class Scaling:
         return np.clip(features, self.low[:-1], self.high[:-1])
 
     def is_outside(self, features: Floats) -> Mask:
-        return ((features < self.low[:-1]) | (features > self.high[:-1])).any(axis=1)
+        return np.asarray((features != self.hold(features)).any(axis=1))
 
     def standardise(self, features: Floats) -> Floats:
         standard = self.hold(features)
