@@ -131,3 +131,9 @@ def test_gradient_matches_finite_differences():
         a, b = 3e-3 * rng.normal(size=lines.shape), 3e-3 * rng.normal(size=borders.shape)
         change = objective(lines + a, borders + b)[0] - objective(lines - a, borders - b)[0]
         assert change / 2 == pytest.approx(np.vdot(by_lines, a) + np.vdot(by_borders, b), abs=2e-6)
+
+
+def test_a_border_stays_at_a_small_jump_beside_a_crossing():
+    x, y = draw("crossing", 3000, np.random.default_rng(5))
+    rules = fit(x[:2000], y[:2000], 3, seed=5, effort=0.3)
+    assert worst_coefficient_error(rules, "crossing") < 0.03

@@ -68,4 +68,4 @@ def polish(sample: Sample, rules: RegionRules, prior: LinePrior) -> RegionRules:
         ridge = prior.ridge(sample, noise)
         lines = [solve_line(*moments(sample, share), prior.centre, ridge) for share in shares]
         polished = replace(polished, lines=np.array(lines))
-    return min(rules, polished, key=sample.error)
+    return min(rules, polished, key=sample.typical_error)

@@ -37,6 +37,11 @@ class Sample:
         residuals = self.target - predict(rules, self.features)
         return float(self.weights @ residuals**2) / len(self) + ERROR_FLOOR
 
+    def typical_error(self, rules: RegionRules) -> float:
+        """On the scale of `error`, but a lone row across a jump cannot outweigh the rest."""
+        roots = np.sqrt(np.abs(self.target - predict(rules, self.features)))
+        return float(self.weights @ roots / len(self)) ** 4 + ERROR_FLOOR
+
     @cached_property
     def effective_size(self) -> float:
         return float(self.weights.sum() ** 2 / (self.weights @ self.weights))

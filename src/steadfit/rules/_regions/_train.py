@@ -66,7 +66,7 @@ def train_region_rules(
             options = [rules, *_seeded(searched, n_rules, rng)[-1:]]
             options = [polish(sample, option, prior) for option in options]
             rules = min(
-                options, key=lambda option: np.log(sample.error(option)) + _handicap(option)
+                options, key=lambda option: np.log(sample.typical_error(option)) + _handicap(option)
             )
         rules = simplify_borders(sample, rules)
     rules = fit_lines(table, occupy_every_rule(table, rules), prior)
