@@ -8,7 +8,7 @@ from steadfit._core.types import Floats, Ints
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
 
-# The share by which simpler borders may raise the training error, all edits together.
+# The share by which simpler borders may raise the training error, beyond what chance explains.
 _SIMPLICITY_ALLOWANCE = 0.003
 
 
@@ -69,6 +69,8 @@ def simplify_borders(sample: Sample, rules: RegionRules) -> RegionRules:
     regions = scores.argmax(axis=1)
     limit = (1 + _SIMPLICITY_ALLOWANCE) * errors[regions, rows].sum() + ERROR_FLOOR
     n_occupied = len(np.unique(regions))
+    # A useless feature lowers the training error by about this share, as in Akaike's criterion.
+    feature_allowance = max(2 * (len(borders) - 1) / sample.effective_size, _SIMPLICITY_ALLOWANCE)
 
     sizes = np.abs(borders[:, :-1]) * sample.spread
     edits = [(slice(None), column) for column in np.argsort(sizes.max(axis=0))]
@@ -82,11 +84,11 @@ def simplify_borders(sample: Sample, rules: RegionRules) -> RegionRules:
         before = scores[:, which].copy()
         scores[:, which] -= np.outer(sample.features[:, column], borders[which, column])
         regions = scores.argmax(axis=1)
-        if (
-            errors[regions, rows].sum() <= limit
-            and np.count_nonzero(np.bincount(regions)) >= n_occupied
-        ):
+        error = errors[regions, rows].sum()
+        chance = feature_allowance if which == slice(None) else 0.0
+        if error <= (1 + chance) * limit and np.count_nonzero(np.bincount(regions)) >= n_occupied:
             borders[which, column] = 0
+            limit = max(limit, error)
         else:
             scores[:, which] = before
     return replace(rules, borders=borders)
