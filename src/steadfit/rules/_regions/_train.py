@@ -29,6 +29,7 @@ _AMPLE_ROWS = 40
 _SEVERAL_REGIONS_ERROR = 0.6
 # Rules that leave under this share of one line's error are taken to be the data's own.
 _CRISP_ERROR = 0.08
+_POLISHED_ERROR = 0.98
 _CROSSING_TOLERANCE = 1.05
 _DEARER_CROSSINGS = (0.75, 1.5, 3.0)
 _STAGE = "Drawing regions"
@@ -65,9 +66,12 @@ def train_region_rules(
         if _is_crisp(sample, rules, prior):
             options = [rules, *_seeded(searched, n_rules, rng)[-1:]]
             options = [polish(sample, option, prior) for option in options]
-            rules = min(
+            best = min(
                 options, key=lambda option: np.log(sample.typical_error(option)) + _handicap(option)
             )
+            # Polished borders are less regularised, so they must earn their place.
+            if sample.typical_error(best) < _POLISHED_ERROR * sample.typical_error(rules):
+                rules = best
         rules = simplify_borders(sample, rules)
     rules = fit_lines(table, occupy_every_rule(table, rules), prior)
     if _is_crisp(sample, rules, prior):
