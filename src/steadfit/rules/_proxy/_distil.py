@@ -15,7 +15,9 @@ _MOST_COPIES = 10
 _SWAPPED_SHARE = 0.1
 
 
-def probe_rows(features: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def probe_rows(
+    features: Floats, weights: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Rows at which to ask the proxy, and their weights.
 
     A small table is extended by copies with a few cells taken from other rows. Without them the

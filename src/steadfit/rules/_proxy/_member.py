@@ -30,9 +30,9 @@ def _padded_size(size: int, smallest: int) -> int:
 class Codebook:
     """The lines in training, padded so that nearby K share one compilation."""
 
-    def __init__(self, lines: Floats) -> None:
+    def __init__(self, lines: Floats, capacity: int = 0) -> None:
         self.n_rules, self._n_features = len(lines), lines.shape[1] - 1
-        padding = _padded_size(self.n_rules, 16) - self.n_rules
+        padding = _padded_size(max(self.n_rules, capacity), 16) - self.n_rules
         self.learner = new_learner(np.pad(pad_lines(lines), ((0, padding), (0, 0))))
 
     @property

@@ -102,7 +102,9 @@ def _wave(xp: ModuleType, turns: Array) -> Array:
     return offset * (8 - 16 * xp.abs(offset))
 
 
-def _embed(xp: ModuleType, network: Arrays, encoding: Arrays, columns: Array) -> tuple[Array, Array]:
+def _embed(
+    xp: ModuleType, network: Arrays, encoding: Arrays, columns: Array
+) -> tuple[Array, Array]:
     """The first layer's input from x, its bins and its waves; and a factor for each slope.
 
     Each of the four has a learned gate per column, so that irrelevant columns can fade quickly.

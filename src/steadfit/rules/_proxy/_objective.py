@@ -13,7 +13,12 @@ from steadfit.rules._proxy._network import Array
 
 
 def fit_and_alignment(
-    coefficients: Array, codebook: Array, n_rules: Array, design: Array, target: Array, shares: Array
+    coefficients: Array,
+    codebook: Array,
+    n_rules: Array,
+    design: Array,
+    target: Array,
+    shares: Array,
 ) -> tuple[Array, Array]:
     """R_fit and R_align. `shares` sum to 1; lines from `n_rules` on are padding."""
     values = (design * coefficients).sum(axis=1)

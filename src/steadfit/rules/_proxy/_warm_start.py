@@ -18,6 +18,7 @@ from steadfit.rules._rule_set import Training, apply_lines
 from steadfit.rules._seeding import fit_line, seed_lines
 
 _FEW_RULES = 8
+_CHEAP_CODEBOOK = 256
 _CHECKS = 20
 # An average tolerates more overfitting than its members do, so only a clear gain rolls them back.
 _ROLLBACK_GAIN = 0.95
@@ -33,15 +34,20 @@ def _one_cycle(peak: float, epoch: int, n_epochs: int, n_steps: int) -> Floats:
     return peak * np.minimum(time / 0.1, (1 - time) / 0.9)
 
 
-def _no_codebook(table: Table) -> Codebook:
-    return Codebook(np.empty((0, table.features.shape[1] + 1)))
+def _no_codebook(table: Table, n_rules: int) -> Codebook:
+    """Empty, and where that is cheap, shaped like the real one: it saves a compilation."""
+    capacity = n_rules if n_rules <= _CHEAP_CODEBOOK else 0
+    return Codebook(np.empty((0, table.features.shape[1] + 1)), capacity)
 
 
 def _warm_up(
-    members: list[Member], n_epochs: int, settings: ProxySettings, tick: Callable[[], None]
+    members: list[Member],
+    empty: Codebook,
+    n_epochs: int,
+    settings: ProxySettings,
+    tick: Callable[[], None],
 ) -> None:
     """Fit x·ŵ to y. The members stop at one epoch, chosen on all their validation rows."""
-    empty = _no_codebook(members[0].table)
     stops_early = settings.early_stopping and len(members[0].validation) > 0
     best_error, error, best = np.inf, np.inf, [member.learner for member in members]
     for epoch in range(n_epochs):
@@ -62,7 +68,7 @@ def _teach(members: list[Member], lines: Floats, n_epochs: int, peak_rate: float
     """Fit x·ŵ to each row's best line. A nearly absolute loss keeps the borders sharp."""
     table = members[0].table
     assignment = nearest_lines(lines, table.features, table.target)
-    target, empty = apply_lines(lines, table.features, assignment), _no_codebook(table)
+    target, empty = apply_lines(lines, table.features, assignment), _no_codebook(table, len(lines))
     for member in members:
         for epoch in range(n_epochs):
             rates = _one_cycle(peak_rate, epoch, n_epochs, member.steps_per_epoch)
@@ -105,7 +111,7 @@ def train_from_warm_start(
     def tick() -> None:
         progress("Training the proxy", next(epochs_done), plan.warm_epochs + plan.joint_epochs)
 
-    _warm_up(members, plan.warm_epochs, settings, tick)
+    _warm_up(members, _no_codebook(table, n_rules), plan.warm_epochs, settings, tick)
     probes, weights = probe_rows(table.features, table.weights, rng)
     values = proxy_values([member.network for member in members], encoding, probes)
     lines = distil_lines(probes, values, weights, n_rules)

@@ -1,0 +1,118 @@
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from steadfit._core.errors import ConvergenceError
+from steadfit.rules._proxy import PRESETS, ProxyRules, train_proxy_rules
+from steadfit.rules._rule_set import predict
+
+LINES = np.array([[1, 1, 0], [-1, -1, 0.3], [1, -2, -0.2]]) / np.sqrt([3, 3, 1])
+NOISE = 0.1
+
+
+def crossing_wedges(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.uniform(-np.sqrt(3), np.sqrt(3), (n_rows, 2))
+    east, north = features.T
+    lines = LINES[np.where(abs(north) > abs(east), 0, np.where(east < 0, 1, 2))]
+    return features, rng.normal((features * lines[:, :2]).sum(axis=1) + lines[:, 2], NOISE)
+
+
+def train(features, target, n_rules, preset="default", weights=None, seed=0, **changes):
+    weights = np.ones(len(target)) if weights is None else weights / weights.mean()
+    settings = replace(PRESETS[preset], **changes)
+    rng = np.random.default_rng(seed)
+    return train_proxy_rules(features, target, weights, n_rules, settings, rng)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return train(*crossing_wedges(2400, 0), 3, max_epochs=25, n_members=1)
+
+
+def test_lines_that_cross_are_recovered(fitted):
+    distances = np.abs(fitted.rules.lines[None] - LINES[:, None]).max(axis=2)
+    assert distances.min(axis=1).max() < 0.03
+
+
+def test_held_out_errors_are_like_those_on_new_rows(fitted):
+    features, target = crossing_wedges(2000, 1)
+    new = np.median(np.abs(predict(fitted.rules, features) - target))
+    assert new < NOISE
+    held_out = np.nanmedian(np.abs(fitted.held_out - crossing_wedges(2400, 0)[1]))
+    assert held_out == pytest.approx(new, rel=0.2)
+
+
+def test_a_row_goes_to_the_line_nearest_the_proxy(fitted):
+    features, _ = crossing_wedges(500, 2)
+    design = np.column_stack([features, np.ones(500)])
+    proxy = (design * fitted.rules.coefficients(features)).sum(axis=1)
+    nearest = np.abs(proxy[:, None] - design @ fitted.rules.lines.T).argmin(axis=1)
+    np.testing.assert_array_equal(fitted.rules.route(features), nearest)
+
+
+def test_a_row_is_treated_alike_in_any_batch(fitted):
+    features, _ = crossing_wedges(1000, 3)
+    rows = np.random.default_rng(0).permutation(1000)
+    for method in (fitted.rules.coefficients, fitted.rules.route):
+        for batch in (rows, rows[:1], rows[:333]):
+            np.testing.assert_array_equal(method(features[batch]), method(features)[batch])
+
+
+def test_rules_predict_from_their_state_without_jax(fitted):
+    features, _ = crossing_wedges(100, 4)
+    rules = ProxyRules.from_state(fitted.rules.state())
+    script = (
+        "import pickle, sys; rules, features, routes = pickle.load(sys.stdin.buffer);"
+        "assert (rules.route(features) == routes).all(); assert 'jax' not in sys.modules"
+    )
+    payload = pickle.dumps((rules, features, fitted.rules.route(features)))
+    subprocess.run([sys.executable, "-c", script], input=payload, check=True)
+
+
+def test_v_falls_overall_under_the_authors_settings():
+    training = train(*crossing_wedges(1000, 0), 3, "paper", max_epochs=200)
+    quarters = training.losses.reshape(4, -1).mean(axis=1)
+    assert np.all(np.diff(quarters) < 0)
+    assert quarters[-1] < training.losses[0] / 2
+
+
+def test_training_stops_once_validation_stalls():
+    features, _ = crossing_wedges(200, 0)
+    noise = np.random.default_rng(1).normal(size=200)
+    options = {"max_epochs": 150, "patience": 5}
+    assert len(train(features, noise, 3, "paper", **options).losses) < 150
+    assert len(train(features, noise, 3, "paper", early_stopping=False, **options).losses) == 150
+
+
+def test_the_seed_decides_the_result():
+    data = crossing_wedges(150, 0)
+    first, again, other = (train(*data, 10, seed=seed, max_epochs=4).rules for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first.lines, again.lines)
+    assert not np.array_equal(first.lines, other.lines)
+
+
+def test_heavy_rows_decide_the_fit():
+    features, _ = crossing_wedges(240, 0)
+    heavy = np.arange(240) % 2 == 0
+    target = np.where(heavy, 1, -1) * features[:, 0]
+    rules = train(features, target, 10, weights=np.where(heavy, 1, 1e-3), max_epochs=30).rules
+    assert np.abs(predict(rules, features) - features[:, 0]).mean() < 0.15
+
+
+@pytest.mark.parametrize("n_rows", [3, 60])
+def test_tiny_tables_with_constant_and_collinear_columns(n_rows):
+    column = np.linspace(-1.5, 1.5, n_rows)
+    features = np.column_stack([column, -column, np.zeros(n_rows)])
+    rules = train(features, column, 3).rules
+    assert np.abs(predict(rules, features) - column).mean() < 0.2
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_diverging_loss_is_reported(preset):
+    with pytest.raises(ConvergenceError, match="diverged"):
+        train(*crossing_wedges(200, 0), 3, preset, learning_rate=1e12, max_epochs=5)
