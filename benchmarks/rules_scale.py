@@ -42,7 +42,8 @@ def main() -> None:
     errors = model.predict(features) - target
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(
-        f"Predicts {len(target) / wall:,.0f} rows a second ({len(target) / cpu:,.0f} a CPU second), "
+        f"Predicts {len(target) / wall:,.0f} rows a second "
+        f"({len(target) / cpu:,.0f} a CPU second), "
         f"at least 100,000 {verdict(wall <= 1)}"
     )
     print(f"Test RMSE {np.sqrt(np.mean(errors**2)):.3f}, with noise {NOISE}")

@@ -31,7 +31,7 @@ def train(features, target, n_rules, preset="default", weights=None, seed=0, **c
 
 @pytest.fixture(scope="module")
 def fitted():
-    return train(*crossing_wedges(2400, 0), 3, max_epochs=25, n_members=1)
+    return train(*crossing_wedges(2400, 0), 3, max_epochs=60, n_members=1)
 
 
 def test_lines_that_cross_are_recovered(fitted):
@@ -58,9 +58,15 @@ def test_a_row_goes_to_the_line_nearest_the_proxy(fitted):
 def test_a_row_is_treated_alike_in_any_batch(fitted):
     features, _ = crossing_wedges(1000, 3)
     rows = np.random.default_rng(0).permutation(1000)
-    for method in (fitted.rules.coefficients, fitted.rules.route):
-        for batch in (rows, rows[:1], rows[:333]):
-            np.testing.assert_array_equal(method(features[batch]), method(features)[batch])
+    # Lines that differ only by rounding make every route a close call.
+    crowded = np.random.default_rng(1).normal(fitted.rules.lines.repeat(40, axis=0), 1e-7)
+    rules = replace(fitted.rules, lines=crowded)
+    routes, coefficients = rules.route(features), rules.coefficients(features)
+    for batch in (rows, rows[:1], rows[:333]):
+        np.testing.assert_array_equal(rules.route(features[batch]), routes[batch])
+        np.testing.assert_allclose(
+            rules.coefficients(features[batch]), coefficients[batch], rtol=0, atol=1e-12
+        )
 
 
 def test_rules_predict_from_their_state_without_jax(fitted):

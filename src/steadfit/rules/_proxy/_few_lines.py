@@ -1,4 +1,4 @@
-"""With few lines, the response can find them: seeding, the test of the seeds, and the last refit."""
+"""With few lines, the response can find them: the test of seeded lines, and their refit."""
 
 import numpy as np
 

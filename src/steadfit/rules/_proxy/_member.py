@@ -23,6 +23,14 @@ class Table:
     weights: Floats
 
 
+def _require_finite(values: Floats | float) -> None:
+    if not np.isfinite(values).all():
+        raise ConvergenceError(
+            "The loss diverged while the proxy network was training. Look for extreme values "
+            "in the features, the target or the weights, or lower the learning rate."
+        )
+
+
 def _padded_size(size: int, smallest: int) -> int:
     return max(smallest, 1 << (size - 1).bit_length())
 
@@ -71,7 +79,10 @@ class Member:
 
     def values(self, rows: Ints) -> Floats:
         """The proxy's own predictions."""
-        return proxy_values([self.network], self.encoding, self.table.features[rows])
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = proxy_values([self.network], self.encoding, self.table.features[rows])
+        _require_finite(values)
+        return values
 
     def held_out(self, lines: Floats) -> Floats:
         """Codebook predictions for the validation rows."""
@@ -108,11 +119,7 @@ class Member:
         self.learner, codebook.learner, loss = run_epoch(
             self.learner, codebook.learner, self.encoding, batches, controls
         )
-        if not np.isfinite(float(loss)):
-            raise ConvergenceError(
-                "The loss diverged while the proxy network was training. Look for extreme values "
-                "in the features, the target or the weights, or lower the learning rate."
-            )
+        _require_finite(float(loss))
         return float(loss)
 
     def _shuffle(

@@ -17,10 +17,12 @@ from steadfit.rules._proxy._network import (
 )
 
 _BLOCK_ROWS = 192
+# Far above single precision's rounding of a standardised prediction.
+_CLOSE_CALL = 3e-5
 
 
 def _blocks(features: Floats) -> Iterator[tuple[slice, Array]]:
-    """Designs of one fixed shape, so that a row is rounded alike in every batch."""
+    """Designs of one fixed shape, small enough to stay in the cache."""
     for start in range(0, len(features), _BLOCK_ROWS):
         rows = slice(start, min(start + _BLOCK_ROWS, len(features)))
         block = np.zeros((_BLOCK_ROWS, features.shape[1]))
@@ -33,10 +35,14 @@ def _average(networks: Sequence[Arrays], encoding: Arrays, design: Array) -> Arr
     return total / len(networks)
 
 
-def _nearest(codebook: Array, design: Array, values: Array) -> Ints:
+def _gaps(codebook: Array, design: Array, values: Array) -> Array:
     gaps = design @ codebook.T
     gaps -= values[:, None]
-    return np.abs(gaps, out=gaps).argmin(axis=1)
+    return np.abs(gaps, out=gaps)
+
+
+def _in_double(arrays: Arrays) -> Arrays:
+    return {name: values.astype(np.float64) for name, values in arrays.items()}
 
 
 def proxy_values(networks: Sequence[Arrays], encoding: Arrays, features: Floats) -> Floats:
@@ -56,7 +62,7 @@ def nearest_lines(lines: Floats, features: Floats, values: Floats) -> Ints:
     for rows, design in _blocks(features):
         size = rows.stop - rows.start
         padded[:size] = values[rows]
-        routes[rows] = _nearest(codebook, design, padded)[:size]
+        routes[rows] = _gaps(codebook, design, padded).argmin(axis=1)[:size]
     return routes
 
 
@@ -71,16 +77,40 @@ class ProxyRules:
     def coefficients(self, features: Floats) -> Floats:
         """ŵ(x) for each row: its slopes, then its intercept."""
         coefficients = np.empty((len(features), self.lines.shape[1]))
+        networks = [_in_double(network) for network in self.networks]
         for rows, design in _blocks(features):
-            block = _average(self.networks, self.encoding, design)
+            block = _average(networks, self.encoding, design.astype(np.float64))
             coefficients[rows] = trim_lines(block[: rows.stop - rows.start], features.shape[1])
         return coefficients
 
     def route(self, features: Floats) -> Ints:
+        """Single precision is twice as fast, but BLAS rounds a row by its place in the block.
+
+        So close calls are settled in double precision, and no route depends on the batch.
+        """
         if len(self.lines) == 1:
             return np.zeros(len(features), np.intp)
-        values = proxy_values(self.networks, self.encoding, features)
-        return nearest_lines(self.lines, features, values)
+        routes, margins = self._route(features, self.networks, np.float32)
+        close = margins < _CLOSE_CALL
+        if close.any():
+            networks = [_in_double(network) for network in self.networks]
+            routes[close], _ = self._route(features[close], networks, np.float64)
+        return routes
+
+    def _route(self, features: Floats, networks: list[Arrays], dtype: type) -> tuple[Ints, Floats]:
+        """Each row's nearest line, and its lead over the next relative to the prediction's size."""
+        codebook, each_row = pad_lines(self.lines).astype(dtype), np.arange(_BLOCK_ROWS)
+        routes, margins = np.empty(len(features), np.intp), np.empty(len(features))
+        for rows, block in _blocks(features):
+            design, size = block.astype(dtype, copy=False), rows.stop - rows.start
+            values = (design * _average(networks, self.encoding, design)).sum(axis=1)
+            gaps = _gaps(codebook, design, values)
+            nearest = gaps.argmin(axis=1)
+            smallest = gaps[each_row, nearest]
+            gaps[each_row, nearest] = np.inf
+            leads = (gaps.min(axis=1) - smallest) / np.maximum(1, np.abs(values))
+            routes[rows], margins[rows] = nearest[:size], leads[:size]
+        return routes, margins
 
     def state(self) -> dict[str, Any]:
         return {"lines": self.lines, "networks": self.networks, "encoding": self.encoding}
