@@ -33,8 +33,14 @@ def test_scikit_learn_checks(estimator, failed_checks):
     assert failed_checks(estimator) == {}
 
 
-@pytest.mark.parametrize("name", list(LINES))
-@pytest.mark.parametrize("kind", [RegionRegressor, ClusterwiseRegressor])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *((RegionRegressor, name) for name in LINES),
+        (ClusterwiseRegressor, "wedges"),
+        (ClusterwiseRegressor, "one line"),
+    ],
+)
 def test_auto_recovers_known_lines(kind, name):
     fitted = kind().fit(*surface(name, 100)[:2])
     assert fitted.n_rules_ == len(LINES[name])

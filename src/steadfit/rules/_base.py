@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,7 +27,7 @@ from steadfit.tables._estimator import TableEstimator, checked_weights, numeric_
 if TYPE_CHECKING:
     from steadfit.report._summary import Summary
 
-_TRIAL_EFFORT = 0.3
+TRIAL_EFFORT = 0.3
 _ROWS_DESCRIBED = 50_000
 _ROWS_PICTURED = 3_000
 
@@ -75,7 +76,10 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
 
         with reporting(self.progress) as progress:
             selection = self._select(data, rng, progress)
-            training = self._learn(data, selection.n_rules, rng, progress, 1.0)
+            if selection.n_rules == 1:
+                training = Training(OneLine(fit_line(*data)[None]))
+            else:
+                training = self._train(data, selection.n_rules, rng, progress, 1.0)
             held_out = training.held_out if selection.held_out is None else selection.held_out
             if held_out is None:
                 held_out = self._hold_out(data, selection.n_rules, rng)
@@ -129,32 +133,23 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         if not 0 < self.alpha < 1 or self.max_rules < 1:
             raise InputError("`alpha` must lie between 0 and 1, and `max_rules` be at least 1.")
 
-    def _learn(
-        self,
-        data: Data,
-        n_rules: int,
-        rng: np.random.Generator,
-        progress: Progress,
-        effort: float,
-    ) -> Training:
-        if n_rules == 1:
-            return Training(OneLine(fit_line(*data)[None]))
-        return self._train(data, n_rules, rng, progress, effort)
+    def _quick_learner(self, data: Data, rng: np.random.Generator) -> Callable[[int], RuleSet]:
+        """Rules for two or more K on the same rows, at a fraction of a real fit's effort."""
+        return lambda n_rules: self._train(data, n_rules, rng, no_progress, TRIAL_EFFORT).rules
 
     def _trial(
-        self,
-        data: Data,
-        n_rules: int,
-        seen: Ints,
-        unseen: Ints,
-        rng: np.random.Generator,
-    ) -> Floats:
-        """Predictions for `unseen` by a quick fit on `seen`, guarded as real predictions are."""
+        self, data: Data, rng: np.random.Generator, seen: Ints, unseen: Ints
+    ) -> Callable[[int], Floats]:
+        """For any K, predictions for `unseen` by a quick, guarded fit on `seen`."""
         features, target, weights = (each[seen] for each in data)
         part = features, target, weights / weights.mean()
-        rules = self._learn(part, n_rules, rng, no_progress, _TRIAL_EFFORT).rules
-        guard = Scaling.fit(*part)
-        return guard.hold_target(predict(rules, guard.hold(data[0][unseen])))
+        guard, learner = Scaling.fit(*part), cache(partial(self._quick_learner, part, rng))
+
+        def predictions(n_rules: int) -> Floats:
+            rules = OneLine(fit_line(*part)[None]) if n_rules == 1 else learner()(n_rules)
+            return guard.hold_target(predict(rules, guard.hold(data[0][unseen])))
+
+        return predictions
 
     def _select(self, data: Data, rng: np.random.Generator, progress: Progress) -> Selection:
         features, target, weights = data
@@ -171,10 +166,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         most = min(self.max_rules, budget)
         if most == 1:
             return Selection(1, np.empty(0))
-
-        def trial(n_rules: int, seen: Ints, unseen: Ints) -> Floats:
-            return self._trial(data, n_rules, seen, unseen, rng)
-
+        trial = partial(self._trial, data, rng)
         if self.selection == "f-test":
             return by_f_test(trial, target, weights, n_features, most, self.alpha)
         return by_cross_fit(trial, target, weights, most, self.alpha, rng, progress)
@@ -184,7 +176,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         rows = rng.permutation(len(held_out))[: 4 * _ROWS_DESCRIBED]
         unseen, seen = np.split(rows, [len(rows) // 4])
         if len(unseen) and len(seen) >= n_rules:
-            held_out[unseen] = self._trial(data, n_rules, seen, unseen, rng)
+            held_out[unseen] = self._trial(data, rng, seen, unseen)(n_rules)
         return held_out
 
     def _describe(

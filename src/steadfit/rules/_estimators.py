@@ -1,5 +1,6 @@
 """The two rule regressors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from steadfit._core.errors import InputError
 from steadfit._core.options import require_choice
 from steadfit._core.types import Floats, Ints, Progress
-from steadfit.rules._base import RuleRegressor
-from steadfit.rules._proxy import PRESETS, ProxyRules, train_proxy_rules
+from steadfit.rules._base import TRIAL_EFFORT, RuleRegressor
+from steadfit.rules._proxy import PRESETS, ProxyRules, ProxySettings, train_proxy_rules
 from steadfit.rules._regions import RegionRules, train_region_rules
 from steadfit.rules._rule_set import Data, RuleSet, Training
 
@@ -107,12 +108,22 @@ class ClusterwiseRegressor(RuleRegressor):
     def _train(
         self, data: Data, n_rules: int, rng: np.random.Generator, progress: Progress, effort: float
     ) -> Training:
+        return train_proxy_rules(*data, n_rules, self._settings(), rng, progress, effort)
+
+    def _quick_learner(self, data: Data, rng: np.random.Generator) -> Callable[[int], RuleSet]:
+        if self._settings().start == "uniform" or self.selection == "f-test":
+            return super()._quick_learner(data, rng)
+        from steadfit.rules._proxy._trials import shared_proxy
+
+        return shared_proxy(data, self._settings(), rng, TRIAL_EFFORT)
+
+    def _settings(self) -> ProxySettings:
         settings = PRESETS[self.preset]
         if self.max_epochs is not None:
             settings = replace(settings, max_epochs=self.max_epochs)
         if self.early_stopping is not None:
             settings = replace(settings, early_stopping=self.early_stopping)
-        return train_proxy_rules(*data, n_rules, settings, rng, progress, effort)
+        return settings
 
     def _rules_from(self, state: dict[str, Any]) -> RuleSet:
         return ProxyRules.from_state(state)

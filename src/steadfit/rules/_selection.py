@@ -8,8 +8,8 @@ from scipy import special
 
 from steadfit._core.types import Floats, Ints, Progress
 
-# Fits K rules on the first rows, and predicts the second.
-FitAndPredict = Callable[[int, Ints, Ints], Floats]
+# Given rows to fit and rows to predict, returns the predictions as a function of K.
+Trial = Callable[[Ints, Ints], Callable[[int], Floats]]
 
 _MAX_ROWS = 20_000
 _FOLDS = 3
@@ -33,7 +33,7 @@ def coverage_budget(n_rows: int, n_features: int) -> int:
 
 
 def by_cross_fit(
-    fit_and_predict: FitAndPredict,
+    trial: Trial,
     target: Floats,
     weights: Floats,
     most: int,
@@ -44,13 +44,14 @@ def by_cross_fit(
     """Add rules while they significantly lower the error on rows that the fit has not seen."""
     rows = rng.permutation(len(target))[:_MAX_ROWS]
     folds = np.array_split(rows, _FOLDS)
+    predictors = [trial(np.setdiff1d(rows, fold), fold) for fold in folds]
     predictions: list[Floats] = []
     chosen = 1
     for n_rules in range(1, most + 1):
         progress("Choosing the number of rules", n_rules - 1, most)
         predictions.append(np.full(len(target), np.nan))
-        for fold in folds:
-            predictions[-1][fold] = fit_and_predict(n_rules, np.setdiff1d(rows, fold), fold)
+        for fold, predict in zip(folds, predictors, strict=True):
+            predictions[-1][fold] = predict(n_rules)
         old, new = (
             (each - target)[rows] ** 2 for each in (predictions[chosen - 1], predictions[-1])
         )
@@ -63,7 +64,7 @@ def by_cross_fit(
 
 
 def by_f_test(
-    fit_and_predict: FitAndPredict,
+    trial: Trial,
     target: Floats,
     weights: Floats,
     n_features: int,
@@ -72,10 +73,11 @@ def by_f_test(
 ) -> Selection:
     """The paper's in-sample test. It ignores the router's parameters, so it adds too many rules."""
     rows = np.arange(len(target))
-    sums = [float(weights @ (target - fit_and_predict(1, rows, rows)) ** 2)]
+    predict = trial(rows, rows)
+    sums = [float(weights @ (target - predict(1)) ** 2)]
     chosen = 1
     while chosen < most:
-        sums.append(float(weights @ (target - fit_and_predict(chosen + 1, rows, rows)) ** 2))
+        sums.append(float(weights @ (target - predict(chosen + 1)) ** 2))
         if f_test(sums[-2], sums[-1], len(target), n_features, chosen) >= alpha:
             break
         chosen += 1
