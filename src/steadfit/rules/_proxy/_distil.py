@@ -36,9 +36,8 @@ def probe_rows(
 def _ridge_step(design: Floats, residuals: Floats, weights: Floats) -> Floats:
     """A damped least-squares step, which copes with few rows and with collinear columns."""
     weighted = design.T * weights
-    return np.linalg.solve(
-        weighted @ design + _RIDGE * np.eye(design.shape[1]), weighted @ residuals
-    )
+    gram = weighted @ design + _RIDGE * np.eye(design.shape[1])
+    return np.asarray(np.linalg.solve(gram, weighted @ residuals), np.float64)
 
 
 def _spread_offsets(residuals: Floats, n_rules: int) -> Floats:

@@ -1,4 +1,4 @@
-"""The proxy network, written once for NumPy (prediction) and jax.numpy (training).
+"""The proxy network. `xp` is jax.numpy in training, passed in so that JAX loads only then.
 
 A network is a flat dict of arrays. An encoding is another, fixed by the training rows and shared by
 all members; it is empty for the plain ReLU network.
@@ -18,7 +18,7 @@ Array: TypeAlias = Any
 Arrays: TypeAlias = dict[str, Array]
 
 _COLUMN_MULTIPLE = 4
-_SOFT_LIMIT = 3.0
+SOFT_LIMIT = 3.0
 _BINS_IN_ALL = 192
 _WAVES_IN_ALL = 96
 _ROWS_FOR_FINE_BINS = 4000
@@ -102,6 +102,10 @@ def _wave(xp: ModuleType, turns: Array) -> Array:
     return offset * (8 - 16 * xp.abs(offset))
 
 
+def column_gates(xp: ModuleType, network: Arrays, encoding: Arrays) -> Array:
+    return xp.exp(_GATE_PACE * network["gates"]) * encoding["varies"]
+
+
 def _embed(
     xp: ModuleType, network: Arrays, encoding: Arrays, columns: Array
 ) -> tuple[Array, Array]:
@@ -109,10 +113,10 @@ def _embed(
 
     Each of the four has a learned gate per column, so that irrelevant columns can fade quickly.
     """
-    gates = xp.exp(_GATE_PACE * network["gates"]) * encoding["varies"]
+    gates = column_gates(xp, network, encoding)
     scaled = (columns - encoding["centre"]) / encoding["scale"]
     # Inputs and slopes both fade as a feature turns extreme, so that x·ŵ does not explode.
-    damping = 1 / xp.sqrt(1 + (scaled / _SOFT_LIMIT) ** 2)
+    damping = 1 / xp.sqrt(1 + (scaled / SOFT_LIMIT) ** 2)
     scaled = scaled * damping
     filled = xp.clip((columns[:, :, None] - encoding["edges"]) * encoding["steepness"], 0, 1)
     bins = (filled - encoding["filled"]).reshape(len(columns), -1)

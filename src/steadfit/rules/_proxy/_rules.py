@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
+from steadfit.rules._proxy._folded import FoldedProxy
 from steadfit.rules._proxy._network import (
     Array,
     Arrays,
     pad_lines,
-    proxy_coefficients,
     trim_lines,
     with_intercept,
 )
@@ -30,33 +30,28 @@ def _blocks(features: Floats) -> Iterator[tuple[slice, Array]]:
         yield rows, with_intercept(block)
 
 
-def _average(networks: Sequence[Arrays], encoding: Arrays, design: Array) -> Array:
-    total = sum(proxy_coefficients(np, network, encoding, design) for network in networks)
-    return total / len(networks)
+def _gap_matrix(lines: Floats, dtype: type) -> Array:
+    """Multiplies (x, value) to give each line's prediction minus the value."""
+    return np.vstack([pad_lines(lines).T, np.full(len(lines), -1)]).astype(dtype, order="C")
 
 
-def _gaps(codebook: Array, design: Array, values: Array) -> Array:
-    gaps = design @ codebook.T
-    gaps -= values[:, None]
+def _gaps(gap_matrix: Array, design: Array, values: Array) -> Array:
+    gaps = np.column_stack([design, values]) @ gap_matrix
     return np.abs(gaps, out=gaps)
-
-
-def _in_double(arrays: Arrays) -> Arrays:
-    return {name: values.astype(np.float64) for name, values in arrays.items()}
 
 
 def proxy_values(networks: Sequence[Arrays], encoding: Arrays, features: Floats) -> Floats:
     """x·ŵ(x), averaged over the networks."""
-    values = np.empty(len(features))
+    values, proxy = np.empty(len(features)), FoldedProxy(networks, encoding, np.float32)
     for rows, design in _blocks(features):
-        block = (design * _average(networks, encoding, design)).sum(axis=1)
+        block = (design * proxy(design)).sum(axis=1)
         values[rows] = block[: rows.stop - rows.start]
     return values
 
 
 def nearest_lines(lines: Floats, features: Floats, values: Floats) -> Ints:
     """For each row, the line whose prediction is nearest its value."""
-    codebook = pad_lines(lines)
+    codebook = _gap_matrix(lines, np.float32)
     routes = np.empty(len(features), np.intp)
     padded = np.zeros(_BLOCK_ROWS, np.float32)
     for rows, design in _blocks(features):
@@ -77,9 +72,9 @@ class ProxyRules:
     def coefficients(self, features: Floats) -> Floats:
         """ŵ(x) for each row: its slopes, then its intercept."""
         coefficients = np.empty((len(features), self.lines.shape[1]))
-        networks = [_in_double(network) for network in self.networks]
+        proxy = FoldedProxy(self.networks, self.encoding, np.float64)
         for rows, design in _blocks(features):
-            block = _average(networks, self.encoding, design.astype(np.float64))
+            block = proxy(design.astype(np.float64))
             coefficients[rows] = trim_lines(block[: rows.stop - rows.start], features.shape[1])
         return coefficients
 
@@ -90,20 +85,20 @@ class ProxyRules:
         """
         if len(self.lines) == 1:
             return np.zeros(len(features), np.intp)
-        routes, margins = self._route(features, self.networks, np.float32)
+        routes, margins = self._route(features, np.float32)
         close = margins < _CLOSE_CALL
         if close.any():
-            networks = [_in_double(network) for network in self.networks]
-            routes[close], _ = self._route(features[close], networks, np.float64)
+            routes[close], _ = self._route(features[close], np.float64)
         return routes
 
-    def _route(self, features: Floats, networks: list[Arrays], dtype: type) -> tuple[Ints, Floats]:
+    def _route(self, features: Floats, dtype: type) -> tuple[Ints, Floats]:
         """Each row's nearest line, and its lead over the next relative to the prediction's size."""
-        codebook, each_row = pad_lines(self.lines).astype(dtype), np.arange(_BLOCK_ROWS)
+        codebook, each_row = _gap_matrix(self.lines, dtype), np.arange(_BLOCK_ROWS)
+        proxy = FoldedProxy(self.networks, self.encoding, dtype)
         routes, margins = np.empty(len(features), np.intp), np.empty(len(features))
         for rows, block in _blocks(features):
             design, size = block.astype(dtype, copy=False), rows.stop - rows.start
-            values = (design * _average(networks, self.encoding, design)).sum(axis=1)
+            values = (design * proxy(design)).sum(axis=1)
             gaps = _gaps(codebook, design, values)
             nearest = gaps.argmin(axis=1)
             smallest = gaps[each_row, nearest]
