@@ -1,0 +1,36 @@
+"""Target shifts imposed on real tables by resampling on the outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+# The chance of being drawn, as a function of the outcome's rank between 0 and 1.
+SHAPES = {
+    "rising": lambda rank: np.exp(3 * rank),
+    "falling": lambda rank: np.exp(-3 * rank),
+    "bump": lambda rank: 0.1 + np.exp(-0.5 * ((rank - 0.5) / 0.15) ** 2),
+    "both ends": lambda rank: np.exp(3 * np.abs(2 * rank - 1)),
+    "none": np.ones_like,
+}
+
+
+@dataclass(frozen=True)
+class Shifted:
+    X: pd.DataFrame
+    y: np.ndarray
+    weights: np.ndarray
+    X_new: pd.DataFrame
+    y_new: np.ndarray
+
+
+def impose(X, y, shape: str, seed: int, n_train: int | None = None, n_new: int = 2_000) -> Shifted:
+    """Half the rows train; the new rows are drawn, with replacement, from the other half."""
+    rng, y = np.random.default_rng(seed), np.asarray(y, dtype=float)
+    chances = SHAPES[shape]((rankdata(y) - 0.5) / len(y))
+    train, pool = np.array_split(rng.permutation(len(y)), 2)
+    train = train[:n_train]
+    new = rng.choice(pool, n_new, p=chances[pool] / chances[pool].sum())
+    weights = chances[train] / chances[train].mean()
+    return Shifted(X.iloc[train], y[train], weights, X.iloc[new], y[new])

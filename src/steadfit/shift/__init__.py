@@ -1,0 +1,1 @@
+"""Has the outcome mix changed, and what is the right model for the new one."""
