@@ -18,7 +18,12 @@ from steadfit.storage._tree import Tensors, pack, unpack
 
 FORMAT = "steadfit"
 FORMAT_VERSION = 1
-STORABLE = ("RegionRegressor", "ClusterwiseRegressor")
+STORABLE = (
+    "RegionRegressor",
+    "ClusterwiseRegressor",
+    "TargetShiftKernelRidge",
+    "TargetShiftKernelClassifier",
+)
 
 _HEADER_START = b'{"__metadata__"'
 _DAMAGED = "it is damaged or cut short. Copy it again, or save the model again."

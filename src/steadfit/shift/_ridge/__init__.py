@@ -1,0 +1,1 @@
+"""Importance-weighted kernel ridge regression on arrays."""

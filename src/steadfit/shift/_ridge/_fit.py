@@ -1,0 +1,168 @@
+"""One weighted kernel ridge fit: choose, factorise, solve, and follow changes of the weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh
+
+from steadfit._core.errors import ConvergenceError
+from steadfit._core.types import Floats, Ints, Progress
+from steadfit.shift._ridge._kernels import RADIAL, Expansion, Kernel
+from steadfit.shift._ridge._sample import Sample, merge_repeats
+from steadfit.shift._ridge._scaling import Scaling
+from steadfit.shift._ridge._search import best_bandwidth, best_penalty, validation_errors
+from steadfit.shift._ridge._systems import Exact, LeftOut, Nystrom, System
+
+_MOST_EXACT_ROWS = 2_000
+# The bandwidth is chosen on a smaller model, since each candidate needs its own factorisation.
+_PILOT_EXACT_ROWS = 700
+_PILOT_ROWS = 4_000
+_PILOT_CENTRES = 400
+_DRAW_CELLS = 2**23
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    kernel: str
+    regularization: float | None
+    bandwidth: float | None
+    degree: int
+    fit_intercept: bool
+    standardize: bool
+    solver: str
+    n_centres: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    scaling: Scaling
+    function: Expansion
+    changes: Expansion | None
+    """How the function moves under each draw of the weights: all draws of output 0, then of 1."""
+    regularization: float
+    solver: str
+    validated: Sample | None
+    """The rows that were validated on, if any were."""
+    left_out_predictions: Floats | None
+
+
+def fit_ridge(
+    features: Floats,
+    targets: Floats,
+    weights: Floats,
+    settings: Settings,
+    *,
+    weight_draws: Floats | None,
+    always_validate: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Fit:
+    """Minimises (1/n) Σ w_i (f(x_i) + b − y_i)² + λ‖f‖² for each column of `targets`."""
+    sample, summing = merge_repeats(features, targets, weights)
+    if settings.standardize:
+        scaling = Scaling.fit(sample.rows, squeezes_tails=settings.kernel in RADIAL)
+        sample = replace(sample, rows=scaling(sample.rows))
+    else:
+        scaling = Scaling.identity(features.shape[1])
+    order = rng.permutation(len(sample))
+    penalty = None if settings.regularization is None else len(features) * settings.regularization
+    bandwidth = settings.bandwidth or _choose_bandwidth(sample, settings, penalty, order, progress)
+    kernel = Kernel(settings.kernel, bandwidth, settings.degree)
+
+    solver = settings.solver
+    if solver == "auto":
+        solver = "exact" if len(sample) <= _MOST_EXACT_ROWS else "nystrom"
+    system: System = (
+        Exact(sample, kernel, settings.fit_intercept)
+        if solver == "exact"
+        else Nystrom(sample, kernel, settings.fit_intercept, order, settings.n_centres, progress)
+    )
+    validated = predictions = None
+    if penalty is None or always_validate:
+        left_out, penalty, solve = _validate(system, penalty)
+        validated = left_out.sample
+        predictions = validated.targets - left_out(np.array([penalty]))[:, 0]
+    else:
+        solve = _cholesky_solver(system, penalty)
+    function = system.expansion(solve(system.own_side), sample.targets)
+
+    changes = None
+    if weight_draws is not None:
+        # To first order, new weights w′ add the fit of the targets (w′ − w) / w · residual.
+        residuals = targets - summing.T @ function(sample.rows)
+        steps = (weight_draws - weights).T
+        parts = []
+        width = max(1, _DRAW_CELLS // steps.size)
+        for start in range(0, targets.shape[1], width):
+            pulls = residuals[:, start : start + width, None] * steps[:, None]
+            moved = summing @ pulls.reshape(len(pulls), -1) / sample.weights[:, None]
+            parts.append(system.expansion(solve(system.side(moved)), moved))
+        changes = replace(
+            function,
+            coefficients=np.hstack([part.coefficients for part in parts]),
+            intercept=np.hstack([part.intercept for part in parts]),
+        )
+    progress("Fitting", len(sample), len(sample))
+    return Fit(
+        scaling=scaling,
+        function=function,
+        changes=changes,
+        regularization=settings.regularization or penalty / len(features),
+        solver=solver,
+        validated=validated,
+        left_out_predictions=predictions,
+    )
+
+
+def _validate(
+    system: System, penalty: float | None
+) -> tuple[LeftOut, float, Callable[[Floats], Floats]]:
+    values, vectors = eigh(system.matrix, driver="evd")
+    values = np.maximum(values, 0)
+    left_out = system.left_out(values, vectors)
+    penalty = penalty or best_penalty(left_out, system.size or 1.0)
+    return (
+        left_out,
+        penalty,
+        lambda side: vectors @ (vectors.T @ side / (values + penalty)[:, None]),
+    )
+
+
+def _cholesky_solver(system: System, penalty: float) -> Callable[[Floats], Floats]:
+    system.matrix[np.diag_indices_from(system.matrix)] += penalty
+    try:
+        return partial(cho_solve, cho_factor(system.matrix, lower=True, overwrite_a=True))
+    except LinAlgError as error:
+        raise ConvergenceError(
+            "The kernel matrix is singular at this `regularization`. Raise it, or use 'auto'."
+        ) from error
+
+
+def _choose_bandwidth(
+    sample: Sample, settings: Settings, penalty: float | None, order: Ints, progress: Progress
+) -> float:
+    if settings.kernel == "linear":
+        return 1.0
+    pilot = sample[order[:_PILOT_ROWS]]
+    is_exact = settings.solver != "nystrom" and len(pilot) <= _PILOT_EXACT_ROWS
+    n_centres = min(_PILOT_CENTRES, settings.n_centres)
+    if penalty is not None:
+        penalty *= pilot.weights.sum() / sample.weights.sum()
+    tried = count()
+
+    def error_at(bandwidth: float) -> float:
+        done = next(tried)
+        progress("Choosing the bandwidth", done, max(5, done + 1))
+        kernel = Kernel(settings.kernel, bandwidth, settings.degree)
+        system: System = (
+            Exact(pilot, kernel, settings.fit_intercept)
+            if is_exact
+            else Nystrom(pilot, kernel, settings.fit_intercept, np.arange(len(pilot)), n_centres)
+        )
+        left_out, chosen, _ = _validate(system, penalty)
+        return float(validation_errors(left_out, np.array([chosen]))[0])
+
+    return best_bandwidth(error_at, float(np.sqrt(pilot.rows.var(axis=0).sum())) or 1.0)
