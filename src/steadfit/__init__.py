@@ -16,9 +16,15 @@ from steadfit._core.errors import (
 from steadfit._version import __version__
 
 if TYPE_CHECKING:
-    from steadfit import influence, rules
+    from steadfit import influence, rules, shift
     from steadfit.influence import audit, audit_terms
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
+    from steadfit.shift import (
+        TargetShiftAdapter,
+        TargetShiftKernelClassifier,
+        TargetShiftKernelRidge,
+        estimate_target_shift,
+    )
     from steadfit.storage import load, save
 
 __all__ = [
@@ -32,22 +38,31 @@ __all__ = [
     "RegionRegressor",
     "SteadfitError",
     "SteadfitWarning",
+    "TargetShiftAdapter",
+    "TargetShiftKernelClassifier",
+    "TargetShiftKernelRidge",
     "__version__",
     "audit",
     "audit_terms",
+    "estimate_target_shift",
     "influence",
     "load",
     "rules",
     "save",
+    "shift",
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
-_PACKAGES = ("influence", "rules")
+_PACKAGES = ("influence", "rules", "shift")
 _HOMES = {
     "audit": "influence",
     "audit_terms": "influence",
     "ClusterwiseRegressor": "rules",
     "RegionRegressor": "rules",
+    "TargetShiftAdapter": "shift",
+    "TargetShiftKernelClassifier": "shift",
+    "TargetShiftKernelRidge": "shift",
+    "estimate_target_shift": "shift",
     "load": "storage",
     "save": "storage",
 }

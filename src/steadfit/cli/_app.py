@@ -13,6 +13,7 @@ from steadfit.cli._demo import demo
 from steadfit.cli._influence import influence
 from steadfit.cli._predict import predict
 from steadfit.cli._rules import rules
+from steadfit.cli._shift import shift
 from steadfit.report._wording import printable
 
 BAD_INPUT = 2
@@ -26,10 +27,8 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-app.command(influence, sort_key=0)
-app.command(rules, sort_key=1)
-app.command(predict, sort_key=8)
-app.command(demo, sort_key=9)
+for place, action in enumerate((influence, rules, shift, predict, demo)):
+    app.command(action, sort_key=place)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -73,7 +73,7 @@ def gathered_warnings() -> Iterator[list[str]]:
 def deliver(
     summary: Summary,
     flags: OutputFlags,
-    files: Mapping[Path, str] | None = None,
+    files: Mapping[Path, str | bytes] | None = None,
     model: tuple[Any, Path | None] = (None, None),
 ) -> None:
     """Write the report, other `files` and the `model` (if it has a path), then print."""

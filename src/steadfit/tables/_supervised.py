@@ -11,8 +11,8 @@ import pandas as pd
 from steadfit._core.errors import DataWarning, InputError
 from steadfit._core.types import Mask
 from steadfit.tables._codecs import first_row
-from steadfit.tables._dropped import RowRecord
-from steadfit.tables._frames import as_frame, column_named, shortened
+from steadfit.tables._dropped import OUTSIDE_FILTER, RowRecord
+from steadfit.tables._frames import as_frame, column_named, shortened, typed_column
 from steadfit.tables._leaks import comparable, suspect_features
 from steadfit.tables._where import filter_rows
 
@@ -31,6 +31,12 @@ class Supervised:
     is_test: Mask | None
     record: RowRecord
     target_name: str
+
+    def typed_target(self) -> pd.Series:
+        """The target with whole numbers as integers, which gaps had turned into floats."""
+        target = typed_column(self.target.to_frame(), self.target_name)
+        is_whole = target.dtype.kind == "f" and ((target % 1 == 0) & (target.abs() < 2**53)).all()
+        return target.astype("int64") if is_whole else target
 
 
 def prepare(
@@ -64,7 +70,7 @@ def prepare(
 
     record = RowRecord.of(len(frame))
     if where is not None:
-        record = record.without(~filter_rows(frame, where), "outside the filter")
+        record = record.without(~filter_rows(frame, where), OUTSIDE_FILTER)
     has_no_target = comparable(frame[[target]].iloc[record.kept], target).isna().to_numpy()
     record = record.without(has_no_target, f"missing `{target}`")
     if len(record.kept) == 0:

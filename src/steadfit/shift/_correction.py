@@ -1,0 +1,62 @@
+"""What correcting a model is worth on the new rows, judged on held-out training rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from steadfit._core.types import Floats, Mask
+from steadfit.shift._result import Correction, ShiftResult, weights_from
+
+_HELD_OUT_SHARE = 0.25
+_MAX_TRIAL_ROWS = 20_000
+_MIN_HELD_OUT = 10
+
+
+def assess_correction(
+    model: Any,
+    features: pd.DataFrame,
+    target: pd.Series,
+    shift: ShiftResult,
+    is_test: Mask | None,
+    rng: np.random.Generator,
+) -> Correction | None:
+    """Fit with and without the weights, and score both under them. Rows are those of `shift`."""
+    if is_test is None:
+        is_test = rng.permutation(len(target)) < _HELD_OUT_SHARE * len(target)
+    seen, unseen = (
+        rng.permutation(np.flatnonzero(rows))[:_MAX_TRIAL_ROWS] for rows in (~is_test, is_test)
+    )
+    if len(unseen) < _MIN_HELD_OUT or target.iloc[seen].nunique() < 2:
+        return None
+    is_classes, truth = shift.outcome == "classes", target.iloc[unseen].to_numpy()
+    losses = []
+    for weights in (None, shift.weights[seen]):
+        fitted = clone(model).fit(features.iloc[seen], target.iloc[seen], sample_weight=weights)
+        predictions = fitted.predict(features.iloc[unseen])
+        losses.append(predictions != truth if is_classes else (predictions - truth) ** 2)
+
+    def errors(weights: Floats) -> Floats:
+        means = np.array(losses, dtype=float) @ weights / weights.sum()
+        return means if is_classes else np.sqrt(means)
+
+    mix, outcomes = shift._mix, shift._outcomes[unseen]
+    changes = [
+        np.diff(
+            errors(
+                rng.exponential(size=len(unseen))
+                * weights_from(curve, mix.grid, outcomes, shift._max_weight)
+            )
+        )
+        for curve in mix.curve_draws
+    ]
+    before, after = errors(shift.weights[unseen]).tolist()
+    low, high = np.quantile(changes, [shift.alpha / 2, 1 - shift.alpha / 2]).tolist()
+    return Correction(
+        measure="error rate" if is_classes else "RMSE",
+        before=before,
+        after=after,
+        change_interval=(low, high),
+        n_held_out=len(unseen),
+    )

@@ -1,0 +1,194 @@
+"""Estimating the new outcome mix from unlabelled rows, and checking what that assumes."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from steadfit._core.errors import AssumptionWarning, DataWarning, InputError
+from steadfit._core.options import generator, require_choice
+from steadfit._core.progress import reporting
+from steadfit._core.types import Floats, Progress
+from steadfit.shift._assumption import check_features
+from steadfit.shift._classes import METHODS, estimate_class_mix
+from steadfit.shift._continuous import estimate_continuous_mix
+from steadfit.shift._mix import Mix
+from steadfit.shift._result import ShiftResult, weights_from
+from steadfit.tables._encoding import Encoder
+from steadfit.tables._estimator import class_target, numeric_target
+
+_SURELY_CLASSES = 10
+_POSSIBLY_CLASSES = 30
+_MAX_CLASSES = 1_000
+_BINS = 10
+
+
+def estimate_target_shift(
+    X: Any,
+    y: Any,
+    X_new: Any,
+    outcome: str = "auto",
+    *,
+    method: str = "auto",
+    classifier: Any = None,
+    alpha: float = 0.05,
+    max_weight: float = 100.0,
+    random_state: Any = 0,
+    progress: bool | Progress = False,
+) -> ShiftResult:
+    """Estimate how the mix of outcomes differs in new rows that have no labels.
+
+    Args:
+        X, y: The labelled training rows. `X` may hold text and missing cells.
+        X_new: The new rows. Columns are matched by name, and any others are never read.
+        outcome: "classes", "continuous", or "auto": floats are continuous, text is classes, and
+            whole numbers are classes if they take at most 30 values.
+        method: For classes, "auto", or an established estimator: "bbse" or "em".
+        classifier: For classes, a scikit-learn classifier to use in place of the default.
+        alpha: The level of the tests; intervals cover 1 − alpha.
+        max_weight: Larger weights are clipped to this, with a warning.
+        random_state: The seed of everything random.
+        progress: True for a bar on standard error, or a callback (stage, done, total).
+    """
+    require_choice("outcome", outcome, ("auto", "classes", "continuous"))
+    require_choice("method", method, METHODS)
+    if not 0 < alpha < 1 or not max_weight > 1:
+        raise InputError("`alpha` must lie between 0 and 1, and `max_weight` above 1.")
+    if X_new is None or np.shape(X_new)[:1] == (0,):
+        raise InputError("The new table has no rows. Give the rows whose outcome mix you want.")
+    encoder, rng = Encoder.fit(X), generator(random_state)
+    features, new_features = encoder.transform(X), encoder.transform(X_new)
+    target = str(getattr(y, "name", None) or "y")
+    kind = outcome_kind(y, outcome)
+    classes = None
+    if kind == "classes":
+        classes, codes = class_target(y, len(features))
+        outcomes = codes.astype(float)
+        if len(classes) > _MAX_CLASSES:
+            raise InputError(
+                f"`{target}` has {len(classes):,} classes; the limit is {_MAX_CLASSES:,}. "
+                "If it is a quantity, treat it as continuous."
+            )
+    elif method != "auto" or classifier is not None:
+        raise InputError("`method` and `classifier` apply to classes, not to a continuous outcome.")
+    else:
+        outcomes = numeric_target(y, len(features))
+    if np.ptp(outcomes) == 0:
+        raise InputError(f"`{target}` has one value in all training rows, so it has no mix.")
+
+    with reporting(progress) as report:
+        if classes is None:
+            mix = estimate_continuous_mix(features, outcomes, new_features, 1 - alpha, rng, report)
+        else:
+            names = [str(name) for name in classes]
+            mix = estimate_class_mix(
+                features, codes, names, new_features, 1 - alpha, method, classifier, rng, report
+            )
+    weights = weights_from(mix.curve, mix.grid, outcomes, max_weight)
+    n_clipped = int(np.count_nonzero(np.interp(outcomes, mix.grid, mix.curve) > max_weight))
+    checks = check_features(
+        features, outcomes, weights, new_features, encoder.sources, kind == "classes", alpha, rng
+    )
+    columns = encoder.columns or [f"x{place}" for place in range(encoder.n_columns)]
+    culprits = [columns[place] for place in checks.culprits]
+    doubts = [*_violation(culprits, checks.p_assumption), *mix.doubts]
+    if n_clipped:
+        doubts.append(
+            f"{n_clipped:,} weights were clipped to {max_weight:g}, which biases a corrected model "
+            "towards the old mix."
+        )
+    for message in doubts:
+        warnings.warn(message, AssumptionWarning, stacklevel=2)
+    return ShiftResult(
+        target=target,
+        outcome=kind,
+        n_obs=len(features),
+        n_new=len(new_features),
+        weights=weights,
+        weight_bound=float(weights.max()),
+        effective_sample_size=float(weights.sum() ** 2 / (weights @ weights)),
+        n_clipped=n_clipped,
+        classes=classes,
+        **(_of_classes(mix, outcomes) if classes is not None else _of_ranges(mix, outcomes, alpha)),
+        alpha=alpha,
+        change_p_value=min(1.0, 2 * mix.p_change, 2 * checks.p_any_change),
+        assumption_p_value=checks.p_assumption,
+        violating_features=culprits,
+        strength=mix.strength,
+        is_identified=mix.is_identified,
+        warnings=doubts,
+        settings={
+            "outcome": kind,
+            "method": method,
+            "classifier": None if classifier is None else str(classifier),
+            "alpha": alpha,
+            "max_weight": max_weight,
+            "random_state": random_state,
+        },
+        _mix=mix,
+        _outcomes=outcomes,
+        _max_weight=max_weight,
+    )
+
+
+def outcome_kind(y: Any, outcome: str) -> Literal["classes", "continuous"]:
+    if outcome != "auto":
+        return "classes" if outcome == "classes" else "continuous"
+    values = y if isinstance(y, pd.Series) else pd.Series(np.ravel(y)).infer_objects()
+    if values.dtype.kind not in "iu":
+        return "continuous" if values.dtype.kind == "f" else "classes"
+    count = values.nunique()
+    if count <= _SURELY_CLASSES:
+        return "classes"
+    is_classes = count <= _POSSIBLY_CLASSES and len(values) >= 10 * count
+    warnings.warn(
+        f"The outcome is whole numbers with {count:,} values, and is treated as "
+        f"{'classes' if is_classes else 'continuous'}. Set `outcome` to say which it is.",
+        DataWarning,
+        stacklevel=3,
+    )
+    return "classes" if is_classes else "continuous"
+
+
+def _violation(culprits: list[str], p_value: float) -> list[str]:
+    if not culprits:
+        return []
+    names = ", ".join(f"`{name}`" for name in culprits[:8]) + " and others" * (len(culprits) > 8)
+    return [
+        f"This is not only a change in the outcome mix (p = {p_value:.1g}): no weights make "
+        f"{names} match the new rows. The estimated mix, and any model corrected with it, may be "
+        "wrong."
+    ]
+
+
+def _of_classes(mix: Mix, codes: Floats) -> dict[str, Any]:
+    return {
+        "old_proportions": np.bincount(codes.astype(np.intp)) / len(codes),
+        "proportions": mix.estimate,
+        "intervals": mix.intervals,
+        **dict.fromkeys(("bin_edges", "old_mean", "mean", "mean_interval")),
+    }
+
+
+def _of_ranges(mix: Mix, outcomes: Floats, alpha: float) -> dict[str, Any]:
+    """Shares of the training deciles. Each range includes its lower edge."""
+    ordered = np.sort(outcomes)
+    edges = np.append(np.unique(ordered[np.arange(_BINS) * len(ordered) // _BINS]), ordered[-1])
+    ordered = ordered[:: max(len(ordered) // 50_000, 1)]
+    bins = np.searchsorted(edges[1:-1], ordered, side="right")
+
+    def shares(curve: Floats) -> Floats:
+        mass = np.bincount(bins, np.interp(ordered, mix.grid, curve), len(edges) - 1)
+        return mass / mass.sum()
+
+    draws = [shares(curve) for curve in mix.curve_draws]
+    return {
+        "bin_edges": edges,
+        "old_proportions": shares(np.ones(len(mix.grid))),
+        "proportions": shares(mix.curve),
+        "intervals": np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0).T,
+        "old_mean": float(outcomes.mean()),
+        "mean": float(mix.estimate[0]),
+        "mean_interval": tuple(np.ravel(mix.intervals).tolist()),
+    }
