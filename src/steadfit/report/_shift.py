@@ -70,7 +70,10 @@ def _answer(result: ShiftResult) -> str:
     target = words.quoted(result.target)
     if not result.assumption_holds:
         names = ", ".join(map(words.quoted, result.violating_features[:3]))
-        return f"More than the mix of {target} has changed (see {names}), so do not rely on reweighting."
+        return (
+            f"More than the mix of {target} has changed (see {names}), "
+            "so do not rely on reweighting."
+        )
     if not result.is_identified:
         return f"These data cannot determine the new mix of {target}."
     opening = (
@@ -82,7 +85,8 @@ def _answer(result: ShiftResult) -> str:
     if result.classes is None:
         return (
             f"{opening}: its mean was {words.number(result.old_mean)} and is now about "
-            f"{words.number(result.mean)} ({level} interval {words.interval(result.mean_interval)})."
+            f"{words.number(result.mean)} "
+            f"({level} interval {words.interval(result.mean_interval)})."
         )
     most = np.argmax(np.abs(result.proportions - result.old_proportions))
     low, high = result.intervals[most]

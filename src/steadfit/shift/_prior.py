@@ -8,7 +8,7 @@ from steadfit._core.types import Floats
 
 
 def adjust_probabilities(probabilities: ArrayLike, old: ArrayLike, new: ArrayLike) -> Floats:
-    """p′(c | x) ∝ p(c | x) · new[c] / old[c], for a model whose probabilities assume shares `old`."""
+    """p′(c | x) ∝ p(c | x) · new[c] / old[c], for probabilities that assume shares `old`."""
     chances, before, after = (np.asarray(each, dtype=float) for each in (probabilities, old, new))
     if chances.ndim != 2 or not before.shape == after.shape == chances.shape[1:]:
         raise InputError("Give one column of probabilities, and one old and new share, a class.")

@@ -93,7 +93,7 @@ class ShiftResult(Displayable):
     def adjust_probabilities(
         self, probabilities: ArrayLike, old: ArrayLike | None = None
     ) -> Floats:
-        """Move a model's probabilities to the new shares, from `old` or else the training shares."""
+        """Move probabilities to the new shares, from `old` or else the training shares."""
         if self.classes is None:
             raise InputError("Probabilities can be adjusted only for an outcome of classes.")
         before = self.old_proportions if old is None else old
