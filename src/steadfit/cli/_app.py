@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -27,7 +27,8 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-for place, action in enumerate((influence, rules, shift, predict, demo)):
+_COMMANDS: tuple[Callable[..., None], ...] = (influence, rules, shift, predict, demo)
+for place, action in enumerate(_COMMANDS):
     app.command(action, sort_key=place)
 
 
