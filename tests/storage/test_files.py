@@ -50,6 +50,21 @@ def test_a_raw_table_predicts_the_same_in_a_new_process(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
+@pytest.mark.parametrize("name", ["TargetShiftKernelRidge", "TargetShiftKernelClassifier"])
+def test_kernel_models_keep_their_intervals_and_probabilities(tmp_path, name):
+    X, y = table(200)
+    target = y if name.endswith("Ridge") else np.where(y > 3, "high", "low")
+    model = getattr(steadfit, name)().fit(X, target, X_new=X[y > 1])
+    steadfit.save(model, tmp_path / "model")
+    loaded = steadfit.load(tmp_path / "model")
+    assert loaded.shift_ is None
+    np.testing.assert_allclose(loaded.predict_interval(X), model.predict_interval(X), atol=1e-8)
+    pd.testing.assert_frame_equal(
+        *(pd.DataFrame(each._prediction_columns(X)) for each in (loaded, model))
+    )
+
+
 def test_every_cut_and_flipped_bit_is_refused(tmp_path):
     whole, path = SAMPLE.read_bytes(), tmp_path / "model"
     for position in [*range(32), *range(32, len(whole), 61), len(whole) - 1]:

@@ -1,7 +1,7 @@
 """Write the model files that every later version must still load.
 
-Run `python -m tests.storage.write_fixtures` once for each new format version, and keep the old
-folders.
+Run `python -m tests.storage.write_fixtures` once for each new format version or class, and keep
+the old folders. A file that exists is left as it is.
 """
 
 from dataclasses import replace
@@ -15,6 +15,7 @@ from steadfit.rules._proxy._settings import PRESETS
 from steadfit.storage._files import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
+FEW_CENTRES = {"solver": "nystrom", "n_centres": 20}
 
 
 def table(n_rows):
@@ -39,9 +40,17 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     X, y = table(400)
     X[:12].to_csv(folder / "rows.csv", index=False)
-    for model in (steadfit.RegionRegressor(2), steadfit.ClusterwiseRegressor(2)):
+    new, levels = X[y > y.quantile(0.2)], (y > 2).astype(int) + (y > 4)
+    for model, arguments in (
+        (steadfit.RegionRegressor(2), {"y": y}),
+        (steadfit.ClusterwiseRegressor(2), {"y": y}),
+        (steadfit.TargetShiftKernelRidge(**FEW_CENTRES), {"y": y, "X_new": new}),
+        (steadfit.TargetShiftKernelClassifier(**FEW_CENTRES), {"y": levels}),
+    ):
         path = folder / f"{type(model).__name__}.steadfit"
-        steadfit.save(model.fit(X, y), path)
+        if path.exists():
+            continue
+        steadfit.save(model.fit(X, **arguments), path)
         np.savetxt(path.with_suffix(".txt"), model.predict(X[:12]))
 
 

@@ -40,7 +40,7 @@ class _KernelRidge(TableEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         solver: str = "auto",
-        n_centres: int = 1_500,
+        n_centres: int = 1_000,
         random_state: Any = 0,
         progress: bool | Progress = False,
     ) -> None:
@@ -238,7 +238,7 @@ class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Floats:
-        """A softmax of the scores, calibrated on weighted leave-one-out predictions."""
+        """Probabilities in the order of the scores, calibrated on weighted leave-one-out predictions."""
         return probabilities(self._scores(X), self._sharpness)
 
     def _targets(self, y: Any, n_rows: int) -> Floats:

@@ -156,7 +156,11 @@ class Nystrom:
         )
 
     def _centred(self, targets: Floats) -> Floats:
-        return targets - self._fit_intercept * self._sample.mean(targets)
+        if not self._fit_intercept:
+            return targets
+        # Twice, because a small penalty magnifies what rounding leaves of a large mean.
+        centred = targets - self._sample.mean(targets)
+        return centred - self._sample.mean(centred)
 
     def _accumulate(self, whiten_blocks: bool, progress: Progress) -> None:
         sample, whitener = self._sample, self._whitener
