@@ -71,7 +71,7 @@ class _KernelRidge(TableEstimator):
             raise InputError("Both `X_new` and `shift` were given. Give one of them.")
         # A refit that fails must not leave the old function behind a new encoding.
         for name in ("_function", "shift_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         features = self._learn_encoding(X)
         targets = self._targets(y, len(features))
         weights, draws = checked_weights(sample_weight, len(features)), None
@@ -238,7 +238,7 @@ class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Probabilities in the order of the scores, calibrated on weighted leave-one-out predictions."""
+        """Calibrated on weighted leave-one-out predictions; they keep the order of the scores."""
         return probabilities(self._scores(X), self._sharpness)
 
     def _targets(self, y: Any, n_rows: int) -> Floats:
