@@ -23,13 +23,14 @@ class Blend:
         return np.asarray(softmax(np.tensordot(self.powers, scores, 1) + self.biases, axis=1))
 
 
-def fit_blend(scores: Floats, codes: Ints, counts: Ints) -> Blend:
+def fit_blend(scores: Floats, codes: Ints, counts: Ints, bias_penalty: float) -> Blend:
     """The most likely blend of out-of-fold `scores`, moved to classes of the sizes `counts`."""
     n_members, n_rows, n_classes = scores.shape
     rows = np.arange(n_rows)
     seen = np.maximum(np.bincount(codes, minlength=n_classes), 0.5)
     # Without a common scale the search takes several times as many steps.
-    scale = np.r_[np.full(n_members, np.sqrt(n_rows)), np.sqrt(seen)]
+    scale = np.r_[np.full(n_members, np.sqrt(n_rows)), np.sqrt(seen + bias_penalty)]
+    penalties = _PENALTY + np.r_[np.zeros(n_members), np.full(n_classes, bias_penalty)]
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         parameters = scaled / scale
@@ -38,8 +39,8 @@ def fit_blend(scores: Floats, codes: Ints, counts: Ints) -> Blend:
         residuals = np.exp(logs)
         residuals[rows, codes] -= 1
         gradient = np.r_[np.tensordot(scores, residuals, 2), residuals.sum(axis=0)]
-        value = _PENALTY / 2 * parameters @ parameters - logs[rows, codes].sum()
-        return value, (gradient + _PENALTY * parameters) / scale
+        value = penalties @ parameters**2 / 2 - logs[rows, codes].sum()
+        return value, (gradient + penalties * parameters) / scale
 
     start = np.r_[np.full(n_members, 1 / n_members), np.zeros(n_classes)]
     # A negative power would learn from the folds' slight bias against their own labels.

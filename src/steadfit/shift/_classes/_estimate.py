@@ -18,6 +18,7 @@ METHODS = ("auto", "em", "bbse")
 
 _PSEUDO_COUNT = 0.5
 _MOST_CONFUSION_CELLS = 5_000_000
+_MOST_CONSENSUS_ROWS = 20_000
 
 
 def estimate_class_mix(
@@ -35,7 +36,9 @@ def estimate_class_mix(
     _check(codes, class_names, len(new_features), method)
     scorer, old = fit_scorer(features, codes, len(class_names), classifier, rng, progress)
     new = scorer.probabilities(new_features, rng, progress)
-    return mix_from_probabilities(old, codes, class_names, new, level, method, rng)
+    is_cheap = method != "bbse" and len(new) <= _MOST_CONSENSUS_ROWS
+    consensus = scorer.consensus(new_features) if is_cheap else None
+    return mix_from_probabilities(old, codes, class_names, new, level, method, rng, consensus)
 
 
 def mix_from_probabilities(
@@ -46,8 +49,12 @@ def mix_from_probabilities(
     level: float,
     method: str,
     rng: np.random.Generator,
+    consensus: Floats | None = None,
 ) -> Mix:
-    """The same from probabilities at the training shares, which are out-of-fold in `old`."""
+    """The same from probabilities at the training shares, which are out-of-fold in `old`.
+
+    `consensus` is a less noisy version of `new` for the likelihood to use.
+    """
     _check(codes, class_names, len(new), method)
     n_classes = len(class_names)
     counts = np.bincount(codes)
@@ -57,11 +64,12 @@ def mix_from_probabilities(
         shares, covariance = _by_confusion(old[rows], codes[rows], new)
         converged = True
     else:
+        best = new if consensus is None else consensus
         population, converged = likeliest_shares(
-            new, old_shares, _PSEUDO_COUNT if method == "auto" else 0
+            best, old_shares, _PSEUDO_COUNT if method == "auto" else 0
         )
         shares, covariance = _by_likelihood(
-            old[rows], codes[rows], new, population / old_shares, repair=method == "auto"
+            old[rows], codes[rows], best, population / old_shares, repair=method == "auto"
         )
 
     spots = find_blind_spots(old, codes)
@@ -114,7 +122,9 @@ def _by_likelihood(
     training_noise = inverse @ confusion.noise(shares**2 / confusion.counts) @ inverse.T
     covariance = training_noise + inverse @ confusion.noise(shares / len(new)) @ inverse.T
     bias = shares - confusion.solve(shares)
-    trust = max(0.0, 1 - np.trace(training_noise) / max(bias @ bias, 1e-300))
+    # The mean and two standard deviations of the squared bias that noise alone would show.
+    by_chance = np.trace(training_noise) + 2 * np.sqrt(2 * (training_noise**2).sum())
+    trust = max(0.0, 1 - by_chance / max(bias @ bias, 1e-300))
     if repair:
         return shares - trust * bias, covariance
     return shares, covariance + trust * np.outer(bias, bias)

@@ -19,6 +19,8 @@ _MOST_LEARNING_CELLS = 6_000_000
 _BLOCK_CELLS = 2_000_000
 # Probabilities are logged above two floors: forests give exact zeros that mean only "small".
 _FLOORS = (1e-6, 1e-2)
+# The default members fit their own intercepts, and a second free fit mostly adds noise.
+_DEFAULT_BIAS_PENALTY = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,8 @@ class Scorer:
         """
         if assignment is None:
             assignment = rng.integers(len(self.folds), size=len(features))
-        n_classes = len(self.blend.biases)
-        block = max(1, _BLOCK_CELLS // max(features.shape[1], 6 * n_classes, 200))
-        result = np.empty((len(features), n_classes))
+        block = self._block_rows(features)
+        result = np.empty((len(features), len(self.blend.biases)))
         for index, fold in enumerate(self.folds):
             rows = np.flatnonzero(assignment == index)
             for start in range(0, len(rows), block):
@@ -70,6 +71,15 @@ class Scorer:
                 result[part] = self.blend.probabilities(fold.scores(features[part]))
             progress("Scoring rows", index + 1, len(self.folds))
         return result
+
+    def consensus(self, features: Floats) -> Floats:
+        """The probabilities from the mean score of all folds, which is less noisy than one's."""
+        blocks = np.array_split(features, 1 + len(features) // self._block_rows(features))
+        means = (np.mean([fold.scores(block) for fold in self.folds], axis=0) for block in blocks)
+        return np.vstack([self.blend.probabilities(scores) for scores in means])
+
+    def _block_rows(self, features: Floats) -> int:
+        return max(2, _BLOCK_CELLS // max(features.shape[1], 6 * len(self.blend.biases), 200))
 
 
 def fit_scorer(
@@ -108,7 +118,8 @@ def fit_scorer(
         scores[:, held_out] = folds[-1].scores(features[rows[held_out]])
         progress("Fitting classifiers", index + 1, n_folds)
 
-    blend = fit_blend(scores, codes[rows], np.bincount(codes, minlength=n_classes))
+    bias_penalty = _DEFAULT_BIAS_PENALTY if classifier is None else 0
+    blend = fit_blend(scores, codes[rows], np.bincount(codes, minlength=n_classes), bias_penalty)
     scorer = Scorer(folds, blend)
     assignment[rows] = -1
     probabilities = scorer.probabilities(features, rng, progress, assignment)
