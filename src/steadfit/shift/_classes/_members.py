@@ -16,7 +16,7 @@ _MOST_CENTRES = 200
 _MOST_WHITENED_COLUMNS = 100
 
 
-class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Whitener(TransformerMixin, BaseEstimator):
     """Decorrelates standardised columns, so that a penalty spares their small contrasts."""
 
     def fit(self, features: Floats, codes: object = None) -> Self:
