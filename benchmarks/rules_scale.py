@@ -38,15 +38,17 @@ def main() -> None:
     print(f"Peak memory {gigabytes:.2f} GB, under 4 {verdict(gigabytes < 4)}")
 
     features, target = simulate(100_000, options.columns, 1)
-    wall, cpu = time.perf_counter(), time.process_time()
-    errors = model.predict(features) - target
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(
-        f"Predicts {len(target) / wall:,.0f} rows a second "
-        f"({len(target) / cpu:,.0f} a CPU second), "
-        f"at least 100,000 {verdict(wall <= 1)}"
-    )
-    print(f"Test RMSE {np.sqrt(np.mean(errors**2)):.3f}, with noise {NOISE}")
+    for mode in ("codebook", "proxy"):
+        model.set_params(prediction=mode)
+        wall, cpu = time.perf_counter(), time.process_time()
+        errors = model.predict(features) - target
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(
+            f"The {mode} predicts {len(target) / wall:,.0f} rows a second "
+            f"({len(target) / cpu:,.0f} a CPU second), "
+            f"at least 100,000 {verdict(wall <= 1)}"
+        )
+        print(f"Test RMSE {np.sqrt(np.mean(errors**2)):.3f}, with noise {NOISE}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from steadfit.rules._proxy import PRESETS
-from steadfit.rules._proxy._folded import FoldedProxy
+from steadfit.rules._proxy._folded import mean_coefficients, nearest_lines
 from steadfit.rules._proxy._network import (
     fit_encoding,
     new_network,
@@ -12,8 +12,7 @@ from steadfit.rules._proxy._network import (
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_prediction_computes_the_networks_that_were_trained(preset, dtype):
+def test_prediction_computes_the_networks_that_were_trained(preset):
     rng = np.random.default_rng(0)
     design = with_intercept(rng.standard_t(3, size=(200, 5)))
     encoding = fit_encoding(design, PRESETS[preset])
@@ -22,5 +21,16 @@ def test_prediction_computes_the_networks_that_were_trained(preset, dtype):
     expected = np.mean(
         [proxy_coefficients(np, each, encoding, design) for each in networks], axis=0
     )
-    actual = FoldedProxy(networks, encoding, dtype)(design.astype(dtype))
+    actual = mean_coefficients(networks, encoding, design)
     np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_rules", [1, 7, 8, 1001])
+@pytest.mark.parametrize("n_rows", [0, 1, 333])
+def test_the_nearest_line_is_found_whatever_the_sizes(n_rows, n_rules):
+    rng = np.random.default_rng(0)
+    lines, features = rng.normal(size=(n_rules, 6)), rng.normal(size=(n_rows, 5))
+    values = rng.normal(size=n_rows)
+    gaps = np.abs(features @ lines[:, :-1].T + lines[:, -1] - values[:, None])
+    found = gaps[np.arange(n_rows), nearest_lines(lines, features, values)]
+    np.testing.assert_allclose(found, gaps.min(axis=1), atol=1e-5)

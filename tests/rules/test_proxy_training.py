@@ -69,6 +69,27 @@ def test_a_row_is_treated_alike_in_any_batch(fitted):
         )
 
 
+def test_a_batch_split_between_threads_is_treated_alike(fitted):
+    features, _ = crossing_wedges(14_000, 5)
+    for compute in (fitted.rules.route, fitted.rules.coefficients):
+        np.testing.assert_array_equal(compute(features)[3::7], compute(features[3::7]))
+
+
+def test_trees_teach_the_proxy_a_surface_of_steps(monkeypatch):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2400, 4))
+    signal = np.prod(np.sign(features[:, :2] - 0.5), axis=1)
+    target = rng.normal(signal[:400], NOISE)
+
+    def error():
+        rules = train(features[:400], target, 10, max_epochs=25).rules
+        return np.mean((predict(rules, features[400:]) - signal[400:]) ** 2)
+
+    taught = error()
+    monkeypatch.setattr("steadfit.rules._proxy._warm_start.lessons", lambda *_: None)
+    assert taught < 0.8 * error()
+
+
 def test_rules_predict_from_their_state_without_jax(fitted):
     features, _ = crossing_wedges(100, 4)
     rules = ProxyRules.from_state(fitted.rules.state())

@@ -38,7 +38,7 @@ def seed_lines(
     sample = features[rows], target[rows], weights[rows]
     starts = (_refine(*sample, _local_fits(*sample, n_rules, rng)) for _ in range(_STARTS))
     lines, _ = min(starts, key=lambda start: start[1])
-    return lines, _misses(lines, features, target).argmin(axis=1)
+    return lines, line_misses(lines, features, target).argmin(axis=1)
 
 
 def refit_lines(
@@ -50,7 +50,7 @@ def refit_lines(
         rows = np.flatnonzero(routes == rule)
         if len(rows) < 2 * (features.shape[1] + 1):
             continue
-        misses = _misses(lines, features[rows], target[rows])
+        misses = line_misses(lines, features[rows], target[rows])
         noise = 1.4826 * np.median(misses[:, rule])
         strays = (misses[:, rule] > 5 * noise) & (misses.min(axis=1) < 4 * noise)
         if strays.mean() < 0.2:
@@ -59,7 +59,8 @@ def refit_lines(
     return refitted
 
 
-def _misses(lines: Floats, features: Floats, target: Floats) -> Floats:
+def line_misses(lines: Floats, features: Floats, target: Floats) -> Floats:
+    """How far each row lies from each line."""
     return np.abs(features @ lines[:, :-1].T + lines[:, -1] - target[:, None])
 
 
@@ -75,7 +76,7 @@ def _local_fits(
         near = np.argpartition(((features - anchor) ** 2).sum(axis=1), n_neighbours - 1)
         near = near[:n_neighbours]
         lines.append(fit_line(features[near], target[near], weights[near]))
-        chances = weights * (_misses(np.array(lines), features, target).min(axis=1) + 1e-12)
+        chances = weights * (line_misses(np.array(lines), features, target).min(axis=1) + 1e-12)
     return np.array(lines)
 
 
@@ -84,7 +85,7 @@ def _refine(
 ) -> tuple[Floats, float]:
     loss = np.inf
     for _ in range(_MAX_ROUNDS):
-        misses = _misses(lines, features, target)
+        misses = line_misses(lines, features, target)
         previous, loss = loss, float(weights @ misses.min(axis=1) ** 2)
         if loss >= 0.995 * previous:
             break

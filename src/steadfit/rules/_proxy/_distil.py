@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit._core.types import Floats
-from steadfit.rules._proxy._rules import nearest_lines
+from steadfit.rules._proxy._folded import nearest_lines
 from steadfit.rules._rule_set import apply_lines
 
 _MOST_ROUNDS = 30

@@ -5,17 +5,13 @@ import numpy as np
 from steadfit._core.types import Floats, Ints
 from steadfit.rules._proxy._member import Member, Table
 from steadfit.rules._proxy._rules import ProxyRules
-from steadfit.rules._seeding import fit_line
+from steadfit.rules._seeding import fit_line, line_misses
 
 _MOST_ROWS = 100_000
 _JITTERS = 8
 _JITTER_SD = 0.3
 _PRIOR_FLOOR = 0.01
 _ROUNDS = 10
-
-
-def _misses(lines: Floats, features: Floats, target: Floats) -> Floats:
-    return np.abs(features @ lines[:, :-1].T + lines[:, -1] - target[:, None])
 
 
 def polish_lines(rules: ProxyRules, table: Table, rows: Ints, rng: np.random.Generator) -> Floats:
@@ -31,7 +27,7 @@ def polish_lines(rules: ProxyRules, table: Table, rows: Ints, rng: np.random.Gen
     for _ in range(_JITTERS):
         prior[each_row, rules.route(rng.normal(features, _JITTER_SD))] += 1 / _JITTERS
     for _ in range(_ROUNDS):
-        misses = _misses(lines, features, target)
+        misses = line_misses(lines, features, target)
         noise = max(1.4826 * float(np.median(misses[each_row, routes])), 1e-9)
         scores = np.log(prior) - 0.5 * (misses / noise) ** 2
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -58,6 +54,6 @@ def prefers_seeded(members: list[Member], seeded: Floats, distilled: Floats) -> 
     errors = (np.array(predictions) - target) ** 2
     overall = errors @ weights
     bulk = np.minimum(errors, np.quantile(errors, 0.9, axis=1).min()) @ weights
-    closest = _misses(seeded, table.features[rows], target).min(axis=1)
+    closest = line_misses(seeded, table.features[rows], target).min(axis=1)
     followed = np.median(np.sqrt(errors[0])) <= 2 * np.median(closest)
     return bool(overall[0] <= overall[1] or (followed and bulk[0] <= 1.1 * bulk[1]))

@@ -7,8 +7,9 @@ import numpy as np
 from steadfit._core.errors import ConvergenceError
 from steadfit._core.types import Floats, Ints
 from steadfit.rules._proxy._epoch import Batches, Controls, Learner, new_learner, run_epoch
+from steadfit.rules._proxy._folded import nearest_lines
 from steadfit.rules._proxy._network import Array, Arrays, new_network, pad_lines, trim_lines
-from steadfit.rules._proxy._rules import nearest_lines, proxy_values
+from steadfit.rules._proxy._rules import proxy_values
 from steadfit.rules._proxy._settings import ProxySettings
 from steadfit.rules._rule_set import apply_lines
 

@@ -14,6 +14,7 @@ _USUAL_STEPS = 1500
 _MOST_STEPS = 12_000
 _LARGE_TABLE_PASSES = 12
 _JOINT_SHARE = 0.08
+_STUDY_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Plan:
     validation_rows: int
     warm_epochs: int
     joint_epochs: int
+    study_epochs: int
 
 
 def plan_training(n_rows: int, settings: ProxySettings, effort: float) -> Plan:
@@ -40,4 +42,7 @@ def plan_training(n_rows: int, settings: ProxySettings, effort: float) -> Plan:
     fewer_members = max(1, round(n_members * effort**0.5))
     n_epochs = max(1, round((settings.max_epochs or n_epochs) * effort**0.5))
     joint_epochs = min(n_epochs, max(2, round(_JOINT_SHARE * n_epochs)))
-    return Plan(fewer_members, batch_size, validation_rows, n_epochs - joint_epochs, joint_epochs)
+    warm_epochs = n_epochs - joint_epochs
+    studies = _TINY_TABLE <= n_rows < _SMALL_TABLE and validation_rows > 0
+    study_epochs = round(_STUDY_SHARE * warm_epochs) if studies else 0
+    return Plan(fewer_members, batch_size, validation_rows, warm_epochs, joint_epochs, study_epochs)

@@ -1,64 +1,38 @@
-"""A trained proxy and its codebook. Prediction needs NumPy only."""
+"""A trained proxy and its codebook. Prediction never loads JAX, and loads Numba on first use."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
-from steadfit.rules._proxy._folded import FoldedProxy
-from steadfit.rules._proxy._network import (
-    Array,
-    Arrays,
-    pad_lines,
-    trim_lines,
-    with_intercept,
-)
+from steadfit.rules._proxy._network import Array, Arrays, trim_lines, with_intercept
 
-_BLOCK_ROWS = 192
-# Far above single precision's rounding of a standardised prediction.
-_CLOSE_CALL = 3e-5
+_CHUNK_ROWS = 6250
+_MOST_THREADS = 8
 
 
-def _blocks(features: Floats) -> Iterator[tuple[slice, Array]]:
-    """Designs of one fixed shape, small enough to stay in the cache."""
-    for start in range(0, len(features), _BLOCK_ROWS):
-        rows = slice(start, min(start + _BLOCK_ROWS, len(features)))
-        block = np.zeros((_BLOCK_ROWS, features.shape[1]))
-        block[: rows.stop - start] = features[rows]
-        yield rows, with_intercept(block)
-
-
-def _gap_matrix(lines: Floats, dtype: type) -> Array:
-    """Multiplies (x, value) to give each line's prediction minus the value."""
-    return np.vstack([pad_lines(lines).T, np.full(len(lines), -1)]).astype(dtype, order="C")
-
-
-def _gaps(gap_matrix: Array, design: Array, values: Array) -> Array:
-    gaps = np.column_stack([design, values]) @ gap_matrix
-    return np.abs(gaps, out=gaps)
+def _in_chunks(compute: Callable[[Floats], Array], features: Floats) -> Array:
+    """The kernels release the interpreter's lock, so chunks of rows run side by side."""
+    if len(features) <= _CHUNK_ROWS:
+        return compute(features)
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        chunks = np.array_split(features, -(-len(features) // _CHUNK_ROWS))
+        return np.concatenate(list(pool.map(compute, chunks)))
 
 
 def proxy_values(networks: Sequence[Arrays], encoding: Arrays, features: Floats) -> Floats:
     """x·ŵ(x), averaged over the networks."""
-    values, proxy = np.empty(len(features)), FoldedProxy(networks, encoding, np.float32)
-    for rows, design in _blocks(features):
-        block = (design * proxy(design)).sum(axis=1)
-        values[rows] = block[: rows.stop - rows.start]
-    return values
+    from steadfit.rules._proxy._folded import mean_coefficients
 
+    def values(rows: Floats) -> Array:
+        design = with_intercept(rows)
+        return (design * mean_coefficients(networks, encoding, design)).sum(axis=1)
 
-def nearest_lines(lines: Floats, features: Floats, values: Floats) -> Ints:
-    """For each row, the line whose prediction is nearest its value."""
-    codebook = _gap_matrix(lines, np.float32)
-    routes = np.empty(len(features), np.intp)
-    padded = np.zeros(_BLOCK_ROWS, np.float32)
-    for rows, design in _blocks(features):
-        size = rows.stop - rows.start
-        padded[:size] = values[rows]
-        routes[rows] = _gaps(codebook, design, padded).argmin(axis=1)[:size]
-    return routes
+    return np.asarray(_in_chunks(values, features), np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,41 +45,22 @@ class ProxyRules:
 
     def coefficients(self, features: Floats) -> Floats:
         """ŵ(x) for each row: its slopes, then its intercept."""
-        coefficients = np.empty((len(features), self.lines.shape[1]))
-        proxy = FoldedProxy(self.networks, self.encoding, np.float64)
-        for rows, design in _blocks(features):
-            block = proxy(design.astype(np.float64))
-            coefficients[rows] = trim_lines(block[: rows.stop - rows.start], features.shape[1])
-        return coefficients
+        from steadfit.rules._proxy._folded import mean_coefficients
+
+        def padded(rows: Floats) -> Array:
+            return mean_coefficients(self.networks, self.encoding, with_intercept(rows))
+
+        return trim_lines(_in_chunks(padded, features), features.shape[1])
 
     def route(self, features: Floats) -> Ints:
-        """Single precision is twice as fast, but BLAS rounds a row by its place in the block.
+        from steadfit.rules._proxy._folded import nearest_lines
 
-        So close calls are settled in double precision, and no route depends on the batch.
-        """
+        def routes(rows: Floats) -> Ints:
+            return nearest_lines(self.lines, rows, proxy_values(self.networks, self.encoding, rows))
+
         if len(self.lines) == 1:
             return np.zeros(len(features), np.intp)
-        routes, margins = self._route(features, np.float32)
-        close = margins < _CLOSE_CALL
-        if close.any():
-            routes[close], _ = self._route(features[close], np.float64)
-        return routes
-
-    def _route(self, features: Floats, dtype: type) -> tuple[Ints, Floats]:
-        """Each row's nearest line, and its lead over the next relative to the prediction's size."""
-        codebook, each_row = _gap_matrix(self.lines, dtype), np.arange(_BLOCK_ROWS)
-        proxy = FoldedProxy(self.networks, self.encoding, dtype)
-        routes, margins = np.empty(len(features), np.intp), np.empty(len(features))
-        for rows, block in _blocks(features):
-            design, size = block.astype(dtype, copy=False), rows.stop - rows.start
-            values = (design * proxy(design)).sum(axis=1)
-            gaps = _gaps(codebook, design, values)
-            nearest = gaps.argmin(axis=1)
-            smallest = gaps[each_row, nearest]
-            gaps[each_row, nearest] = np.inf
-            leads = (gaps.min(axis=1) - smallest) / np.maximum(1, np.abs(values))
-            routes[rows], margins[rows] = nearest[:size], leads[:size]
-        return routes, margins
+        return np.asarray(_in_chunks(routes, features), np.intp)
 
     def state(self) -> dict[str, Any]:
         return {"lines": self.lines, "networks": self.networks, "encoding": self.encoding}

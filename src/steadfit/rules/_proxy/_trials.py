@@ -12,7 +12,7 @@ from steadfit.rules._proxy._network import fit_encoding, with_intercept
 from steadfit.rules._proxy._plan import MOST_STEPS_PER_EPOCH, plan_training
 from steadfit.rules._proxy._rules import ProxyRules, proxy_values
 from steadfit.rules._proxy._settings import ProxySettings
-from steadfit.rules._proxy._warm_start import _no_codebook, _warm_up
+from steadfit.rules._proxy._warm_up import no_codebook, warm_up
 from steadfit.rules._rule_set import Data
 from steadfit.rules._seeding import seed_lines
 
@@ -28,14 +28,15 @@ def shared_proxy(
     encoding = fit_encoding(table.design, settings)
     [validation] = validation_sets(len(target), 1, plan.validation_rows, rng)
     member = Member(table, validation, encoding, settings, rng, MOST_STEPS_PER_EPOCH)
-    _warm_up([member], _no_codebook(table, 1), plan.warm_epochs, settings, lambda: None)
+    warm_up([member], no_codebook(table, 1), plan.warm_epochs, settings, lambda: None)
     probes, probe_weights = probe_rows(features, weights, rng)
     values = proxy_values([member.network], encoding, probes)
 
     def with_codebook(n_rules: int) -> ProxyRules:
         lines = distil_lines(probes, values, probe_weights, n_rules)
         if len(validation):
-            seeded, _ = seed_lines(*(each[member.rows] for each in data), n_rules, rng)
+            rows = member.rows
+            seeded, _ = seed_lines(features[rows], target[rows], weights[rows], n_rules, rng)
             rules = ProxyRules(seeded, [member.network], encoding)
             seeded = polish_lines(rules, table, member.rows, rng)
             lines = seeded if prefers_seeded([member], seeded, lines) else lines
