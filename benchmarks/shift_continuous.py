@@ -60,9 +60,12 @@ def kept(options):
             )
             continue
         sums = rows.groupby("table")[["true", "ours"]].sum()
+        if sums.true.sum() <= 0:
+            print(f"{shape}: the true weights gain nothing, so there is no share to keep")
+            continue
         by_table = (sums.ours / sums.true)[sums.true > 0]
         shares.append(sums.ours.sum() / sums.true.sum())
-        worst = f"{by_table.idxmin()}, {by_table.min():.1%}" if len(by_table) else "none gains"
+        worst = f"{by_table.idxmin()}, {by_table.min():.1%}"
         print(f"{shape}: keeps {shares[-1]:.1%} (worst table: {worst})")
     if shares:
         print(f"average: {np.mean(shares):.1%}")
@@ -95,7 +98,7 @@ def skada(options):
     X, y = load_table("Power plant")
     X, y = (X - X.mean()) / X.std(), (y - y.mean()) / y.std()
     for shape in options.shapes:
-        data = impose(X, y, shape, 0, 1_000, 1_000)
+        data = impose(X, y, shape, 0, options.peer_rows, options.peer_rows)
 
         def theirs(data=data):
             adapter = MMDTarSReweightAdapter(gamma=1 / X.shape[1])
@@ -123,13 +126,15 @@ def skada(options):
 def scale(options):
     rng = np.random.default_rng(0)
     loadings = rng.normal(size=20) / 2
-    for n_rows in (100_000, 1_000_000):
-        y, y_new = rng.normal(size=n_rows), rng.normal(0.5, size=n_rows)
-        X, X_new = (np.outer(part, loadings) + rng.normal(size=(n_rows, 20)) for part in (y, y_new))
+    for n_rows in options.sizes:
+        y, y_new = rng.normal(size=n_rows), rng.normal(0.5, size=n_rows // 10)
+        X, X_new = (
+            np.outer(part, loadings) + rng.normal(size=(len(part), 20)) for part in (y, y_new)
+        )
         start = time.process_time()
         mix, weights = estimate(X, y, X_new, 0)
         print(
-            f"{n_rows:,} rows in each table: {time.process_time() - start:.1f} CPU s, "
+            f"{n_rows:,} rows, a tenth as many new: {time.process_time() - start:.1f} CPU s, "
             f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB, "
             f"weight RMSE {np.sqrt(np.mean((weights - np.exp(y / 2 - 1 / 8)) ** 2)):.3f}, "
             f"mean {y_new.mean():.4f}, interval {mix.intervals[0].round(4)}"
@@ -144,5 +149,7 @@ if __name__ == "__main__":
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=SHAPES)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--rows", type=int, default=3_000)
+    parser.add_argument("--peer-rows", type=int, default=1_000, help="skada takes minutes on 1,000")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000])
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -45,15 +45,16 @@ def tally_rows(outcome: Floats, ranks: Floats, signal: Signal, repeats: Repeats)
     places = np.searchsorted(edges, signal.old) * shape[1] + cells
     centred = outcome - outcome.mean()
     counts, sums, squares = (
-        np.bincount(places, centred**power, shape[0] * shape[1]).reshape(shape)
+        np.bincount(places, centred**power, shape[0] * shape[1]).reshape(shape).astype(float)
         for power in range(3)
     )
+    new_counts = np.bincount(np.searchsorted(edges, signal.new), minlength=shape[0])
     sizes = np.bincount(cells)
     return Tally(
         counts=counts,
         sums=sums,
         squares=squares,
-        new_counts=np.bincount(np.searchsorted(edges, signal.new), minlength=shape[0]) * 1.0,
+        new_counts=new_counts.astype(float),
         ranks=np.bincount(cells, ranks) / sizes,
         grid=np.sort(outcome)[np.cumsum(sizes) - (sizes + 1) // 2],
         inflation=repeats.inflation,
