@@ -1,0 +1,1 @@
+"""Whom a classifier fails, and a head that does not."""
