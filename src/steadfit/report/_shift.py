@@ -75,7 +75,7 @@ def _answer(result: ShiftResult) -> str:
             "so do not rely on reweighting."
         )
     if not result.is_identified:
-        return f"These data cannot determine the new mix of {target}."
+        return f"These data cannot determine all of the new mix of {target}."
     opening = (
         f"The mix of {target} has changed"
         if result.has_changed
