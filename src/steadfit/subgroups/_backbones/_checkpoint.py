@@ -1,0 +1,151 @@
+"""Finding a pretrained model's files, on the hub or on disk, and checking that they are data."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from steadfit._core.errors import InputError
+
+_FILES = [
+    *("config.json", "preprocessor_config.json", "model*.safetensors", "model*.index.json"),
+    *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.*", "merges.txt", "*.model"),
+    *("modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
+]
+_SAFE_ATTENTION = (None, "eager", "sdpa")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub name, or an absolute path
+    revision: str  # a commit, or the digest of a folder's files
+    folder: Path
+
+    def settings(self, file: str) -> Any:
+        """The contents of one of its JSON files; empty if there is none."""
+        try:
+            return json.loads((self.folder / file).read_bytes())
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise self.refusal(f"its {file} cannot be read. Download the model again.") from error
+
+    def refusal(self, reason: str) -> InputError:
+        return InputError(f"Cannot use the model {self.name}: {reason}")
+
+
+def find_checkpoint(model: str, revision: str | None) -> Checkpoint:
+    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+        raise InputError(
+            f"Embedding images or text needs the extra `backbones` ({' and '.join(missing)} "
+            'not found). In Steadfit\'s folder, run: pip install ".[backbones]"'
+        )
+    is_path = model.startswith((".", "~")) or Path(model).is_absolute() or Path(model).is_dir()
+    checkpoint = _on_disk(model, revision) if is_path else _on_hub(model, revision)
+    _require_plain_data(checkpoint)
+    return checkpoint
+
+
+def _on_disk(model: str, revision: str | None) -> Checkpoint:
+    folder = Path(model).expanduser().resolve()
+    if not (folder / "config.json").is_file():
+        raise InputError(
+            f"Cannot find the model {model}: that is not a folder with a config.json. "
+            "Name a folder written by save_pretrained, or a model on the Hugging Face hub."
+        )
+    digest = hashlib.sha256()
+    for file in sorted({file for pattern in _FILES for file in folder.glob(pattern)}):
+        try:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}. Check the file.") from error
+    checkpoint = Checkpoint(str(folder), f"sha256:{digest.hexdigest()}", folder)
+    if revision not in (None, checkpoint.revision):
+        raise checkpoint.refusal(
+            f"its files are not those of revision {revision}. Restore them, or fit again."
+        )
+    return checkpoint
+
+
+def _on_hub(model: str, revision: str | None) -> Checkpoint:
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    with _explaining_failure(model, revision):
+        config = Path(hf_hub_download(model, "config.json", revision=revision))
+        checkpoint = Checkpoint(model, config.parent.name, config.parent)
+        if not _is_complete(checkpoint):
+            folder = Path(snapshot_download(model, revision=revision, allow_patterns=_FILES))
+            checkpoint = Checkpoint(model, folder.name, folder)
+            _mark_complete(checkpoint)
+    return checkpoint
+
+
+def _marker(checkpoint: Checkpoint) -> Path:
+    from huggingface_hub import cached_assets_path
+
+    return cached_assets_path("steadfit", checkpoint.name, "complete") / checkpoint.revision
+
+
+def _is_complete(checkpoint: Checkpoint) -> bool:
+    """Whether an earlier download finished, so that a saved model needs no network."""
+    try:
+        files = _marker(checkpoint).read_text().splitlines()
+    except OSError:
+        return False
+    return bool(files) and all((checkpoint.folder / file).is_file() for file in files)
+
+
+def _mark_complete(checkpoint: Checkpoint) -> None:
+    folder = checkpoint.folder
+    files = [str(file.relative_to(folder)) for pattern in _FILES for file in folder.glob(pattern)]
+    if any(file.endswith(".safetensors") for file in files):
+        with suppress(OSError):
+            _marker(checkpoint).write_text("\n".join(files))
+
+
+@contextmanager
+def _explaining_failure(model: str, revision: str | None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub passes on the errors of whichever HTTP client it uses
+        wanted = f"{model} at revision {revision}" if revision else model
+        cause = str(error).strip().partition("\n")[0][:160].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"Cannot get the model {wanted} from the Hugging Face hub ({cause}). Check its name "
+            "and your connection, set HF_TOKEN if it is private, or name a folder that holds it."
+        ) from error
+
+
+def _require_plain_data(checkpoint: Checkpoint) -> None:
+    shards = checkpoint.settings("model.safetensors.index.json").get("weight_map", {}).values()
+    has_weights = shards or (checkpoint.folder / "model.safetensors").is_file()
+    if not has_weights or not all(shard.endswith(".safetensors") for shard in shards):
+        raise checkpoint.refusal(
+            "it has no safetensors weights, and other formats can run code. "
+            "Convert it with save_pretrained, or choose another model."
+        )
+    config = checkpoint.settings("config.json")
+    if "pretrained_cfg" in config:
+        raise checkpoint.refusal(
+            "it is a timm model. Choose one made for transformers, such as microsoft/resnet-50."
+        )
+    if _loads_more(config) or (checkpoint.folder / "adapter_config.json").exists():
+        raise checkpoint.refusal(
+            "it asks for kernels, adapters or weights from elsewhere, which can run code. "
+            "Choose a plain, unquantised model."
+        )
+
+
+def _loads_more(config: dict[str, Any]) -> bool:
+    return any(
+        (key in ("quantization_config", "transformers_weights", "configuration_files") and value)
+        or ("_implementation" in key and value not in _SAFE_ATTENTION)
+        or (isinstance(value, dict) and _loads_more(value))
+        for key, value in config.items()
+    )

@@ -1,0 +1,176 @@
+"""Pretrained networks behind one interface: prepare an item, then map a batch to vectors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from steadfit._core.errors import InputError
+from steadfit.subgroups._backbones._checkpoint import Checkpoint
+from steadfit.subgroups._backbones._pictures import read_picture
+from steadfit.subgroups._backbones._pixels import PixelRecipe
+
+_MOST_TOKENS = 512
+
+
+class Network(ABC):
+    module: Any
+    batch_size: int
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.device = _best_device()
+        module, report = transformers.AutoModel.from_pretrained(
+            checkpoint.folder,
+            use_safetensors=True,
+            trust_remote_code=False,
+            local_files_only=True,
+            output_loading_info=True,
+        )
+        # What a checkpoint lacks is filled at random, and so must never be used.
+        self.has_pooler = not report["missing_keys"]
+        if any("pooler" not in key for key in report["missing_keys"]):
+            raise checkpoint.refusal("its weights do not fill its network. Choose another model.")
+        self.module = module.float().eval().requires_grad_(False).to(self.device)
+
+    @abstractmethod
+    def prepare(self, item: str) -> Any: ...
+
+    @abstractmethod
+    def forward(self, prepared: list[Any]) -> torch.Tensor: ...
+
+    def order(self, items: list[str]) -> list[int]:
+        """The order in which the items form the cheapest batches."""
+        return list(range(len(items)))
+
+    def vectors(self, prepared: list[Any]) -> np.ndarray:
+        with torch.inference_mode():
+            return self.forward(prepared).cpu().numpy()
+
+    def set_weights(self, weights: dict[str, np.ndarray]) -> None:
+        parameters = dict(self.module.named_parameters())
+        for name, value in weights.items():
+            if name not in parameters or parameters[name].shape != value.shape:
+                raise InputError(
+                    "The fine-tuned weights do not fit the backbone. "
+                    "Use the version of transformers that made them, or fit again."
+                )
+            parameters[name].copy_(torch.tensor(value))
+
+
+class ImageNetwork(Network):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        self.module = getattr(self.module, "vision_model", self.module)
+        settings = checkpoint.settings("preprocessor_config.json")
+        if self.module.main_input_name != "pixel_values" or "size" not in settings:
+            raise checkpoint.refusal(
+                "it is not an image model with a preprocessor_config.json. Choose one that is."
+            )
+        self.recipe = PixelRecipe.from_settings(settings, self.module.config.model_type)
+        self.module.to(memory_format=torch.channels_last)
+        self.batch_size = 16 if self.device == "cpu" else 64
+
+    def prepare(self, item: str) -> np.ndarray:
+        return self.recipe(read_picture(item))
+
+    def forward(self, prepared: list[np.ndarray]) -> torch.Tensor:
+        vectors: dict[int, torch.Tensor] = {}
+        for shape in {pixels.shape for pixels in prepared}:
+            alike = [at for at, pixels in enumerate(prepared) if pixels.shape == shape]
+            batch = torch.from_numpy(np.stack([prepared[at] for at in alike])).to(self.device)
+            output = self.module(pixel_values=batch.permute(0, 3, 1, 2))
+            vectors.update(zip(alike, self._pooled(output), strict=True))
+        return torch.stack([vectors[at] for at in range(len(prepared))])
+
+    def _pooled(self, output: Any) -> torch.Tensor:
+        if self.has_pooler and getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        hidden = output.last_hidden_state
+        return hidden.mean((2, 3)) if hidden.ndim == 4 else hidden[:, 0]
+
+
+class TextNetwork(Network):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        self.module = getattr(self.module, "text_model", self.module)
+        if self.module.main_input_name != "input_ids":
+            raise checkpoint.refusal("it is not a text model. Choose one that is.")
+        if self.module.config.is_encoder_decoder:
+            self.module = self.module.get_encoder()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            checkpoint.folder, trust_remote_code=False, local_files_only=True
+        )
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
+            raise checkpoint.refusal("it has no vocabulary. Save its tokenizer beside it.")
+        self.most_tokens = min(
+            checkpoint.settings("sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS,
+            getattr(self.module.config, "max_position_embeddings", None) or _MOST_TOKENS,
+            self.tokenizer.model_max_length,
+            _MOST_TOKENS,
+        )
+        self.pooling = checkpoint.settings("1_Pooling/config.json")
+        steps = checkpoint.settings("modules.json")
+        self.normalises = any(step["type"].endswith("Normalize") for step in steps)
+        self.batch_size = 32 if self.device == "cpu" else 128
+
+    def prepare(self, item: str) -> list[int]:
+        return self.tokenizer(item, truncation=True, max_length=self.most_tokens)["input_ids"]
+
+    def order(self, items: list[str]) -> list[int]:
+        return sorted(range(len(items)), key=lambda at: -len(self.prepare(items[at])))
+
+    def forward(self, prepared: list[list[int]]) -> torch.Tensor:
+        longest, padding = max(map(len, prepared)), self.tokenizer.pad_token_id or 0
+        padded = [tokens + [padding] * (longest - len(tokens)) for tokens in prepared]
+        lengths = torch.tensor([len(tokens) for tokens in prepared], device=self.device)
+        mask = (torch.arange(longest, device=self.device) < lengths[:, None]).long()
+        ids = torch.tensor(padded, device=self.device)
+        hidden = self.module(input_ids=ids, attention_mask=mask).last_hidden_state
+        if self.pooling.get("pooling_mode_cls_token"):
+            pooled = hidden[:, 0]
+        elif self.pooling.get("pooling_mode_lasttoken"):
+            pooled = hidden[torch.arange(len(hidden)), lengths - 1]
+        else:
+            pooled = (hidden * mask[..., None]).sum(1) / lengths[:, None]
+        return torch.nn.functional.normalize(pooled) if self.normalises else pooled
+
+
+def load_network(kind: str, checkpoint: Checkpoint, weights: dict[str, np.ndarray]) -> Network:
+    try:
+        with _quiet_loading():
+            network = ImageNetwork(checkpoint) if kind == "images" else TextNetwork(checkpoint)
+    except InputError:
+        raise
+    except Exception as error:  # transformers has no common class for a model it cannot build
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise checkpoint.refusal(
+            f"transformers cannot load it ({cause}). Steadfit never runs a model's own code. "
+            "Download it again, upgrade transformers, or choose another model."
+        ) from error
+    network.set_weights(weights)
+    return network
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """transformers reports the unused classifier of every checkpoint, which is no news here."""
+    logging = transformers.utils.logging
+    verbosity, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bar:
+            logging.enable_progress_bar()
