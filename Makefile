@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Installed before the extra, whose open range would fetch the newest build, with CUDA.
+TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint
 
@@ -23,5 +25,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable ".[dev,backbones]"
 	touch $@
