@@ -16,7 +16,7 @@ from steadfit._core.errors import (
 from steadfit._version import __version__
 
 if TYPE_CHECKING:
-    from steadfit import influence, rules, shift
+    from steadfit import influence, rules, shift, subgroups
     from steadfit.influence import audit, audit_terms
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
     from steadfit.shift import (
@@ -26,15 +26,18 @@ if TYPE_CHECKING:
         estimate_target_shift,
     )
     from steadfit.storage import load, save
+    from steadfit.subgroups import BackboneClassifier, PrototypeEnsembleClassifier, audit_subgroups
 
 __all__ = [
     "AssumptionWarning",
+    "BackboneClassifier",
     "ClusterwiseRegressor",
     "ConvergenceError",
     "ConvergenceWarning",
     "DataWarning",
     "IdentificationError",
     "InputError",
+    "PrototypeEnsembleClassifier",
     "RegionRegressor",
     "SteadfitError",
     "SteadfitWarning",
@@ -43,6 +46,7 @@ __all__ = [
     "TargetShiftKernelRidge",
     "__version__",
     "audit",
+    "audit_subgroups",
     "audit_terms",
     "estimate_target_shift",
     "influence",
@@ -50,10 +54,11 @@ __all__ = [
     "rules",
     "save",
     "shift",
+    "subgroups",
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
-_PACKAGES = ("influence", "rules", "shift")
+_PACKAGES = ("influence", "rules", "shift", "subgroups")
 _HOMES = {
     "audit": "influence",
     "audit_terms": "influence",
@@ -63,6 +68,9 @@ _HOMES = {
     "TargetShiftKernelClassifier": "shift",
     "TargetShiftKernelRidge": "shift",
     "estimate_target_shift": "shift",
+    "BackboneClassifier": "subgroups",
+    "PrototypeEnsembleClassifier": "subgroups",
+    "audit_subgroups": "subgroups",
     "load": "storage",
     "save": "storage",
 }

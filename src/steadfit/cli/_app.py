@@ -14,6 +14,7 @@ from steadfit.cli._influence import influence
 from steadfit.cli._predict import predict
 from steadfit.cli._rules import rules
 from steadfit.cli._shift import shift
+from steadfit.cli._subgroups import subgroups
 from steadfit.report._wording import printable
 
 BAD_INPUT = 2
@@ -27,7 +28,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: tuple[Callable[..., None], ...] = (influence, rules, shift, predict, demo)
+_COMMANDS: tuple[Callable[..., None], ...] = (influence, rules, shift, subgroups, predict, demo)
 for place, action in enumerate(_COMMANDS):
     app.command(action, sort_key=place)
 

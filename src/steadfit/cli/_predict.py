@@ -5,12 +5,18 @@ from pathlib import Path
 
 from steadfit._core.outputs import check_outputs, write_atomically
 from steadfit.cli._options import DETECT_FORMAT, DataFile, ReadFlags
-from steadfit.cli._steps import gathered_warnings, read
+from steadfit.cli._steps import gathered_warnings, read_examples
 from steadfit.report._wording import printable
 
 
 def predict(
-    model: Path, data: DataFile, /, *, out: Path, reading: ReadFlags = DETECT_FORMAT
+    model: Path,
+    data: DataFile,
+    /,
+    *,
+    out: Path,
+    embeddings: Path | None = None,
+    reading: ReadFlags = DETECT_FORMAT,
 ) -> None:
     """Apply a saved model to new rows.
 
@@ -22,9 +28,11 @@ def predict(
         A model file, as written by --save.
     out
         The .csv, .csv.gz or .parquet file for the rows of DATA and their predictions.
+    embeddings
+        For a model of embeddings, an .npy or .npz file with one row for each row of DATA.
     """
     model, data, out = model.expanduser(), data.expanduser(), out.expanduser()
-    check_outputs([out], [model, data])
+    check_outputs([out], [model, data, embeddings])
 
     from steadfit.storage import load
     from steadfit.tables._write import with_columns, writer_for
@@ -32,8 +40,8 @@ def predict(
     as_bytes = writer_for(out)
     with gathered_warnings() as warnings:
         predictor = load(model)
-        frame = read(data, reading)
-        added = predictor._prediction_columns(frame)
+        frame, matrix = read_examples(data, reading, embeddings)
+        added = predictor._prediction_columns(frame if matrix is None else matrix)
     table, names = with_columns(frame, added)
     write_atomically(out, as_bytes(table))
 

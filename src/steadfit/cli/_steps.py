@@ -10,13 +10,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steadfit._core.errors import SteadfitWarning
+from steadfit._core.errors import InputError, SteadfitWarning
 from steadfit._core.outputs import write_atomically
 from steadfit.cli._features import FeatureFlags
 from steadfit.cli._options import OutputFlags, ReadFlags
 from steadfit.report._wording import printable
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from steadfit.report._summary import Summary
@@ -27,6 +28,33 @@ def read(path: Path, flags: ReadFlags) -> pd.DataFrame:
     from steadfit.tables._read import ReadOptions, read_table
 
     return read_table(path, ReadOptions(**asdict(flags)))
+
+
+def read_examples(
+    path: Path, flags: ReadFlags, embeddings: Path | None = None
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """A table, a folder of images or a file of embeddings; and the embeddings, if there are any."""
+    from steadfit.tables._arrays import SUFFIXES, read_embeddings
+    from steadfit.tables._frames import FOLDER
+
+    matrix = None
+    if path.is_dir():
+        from steadfit.subgroups._backbones import image_folder
+
+        frame = image_folder(path)
+    elif path.suffix.lower() in SUFFIXES:
+        matrix, frame = read_embeddings(path)
+    else:
+        frame = read(path, flags)
+    frame.attrs[FOLDER] = str(path if path.is_dir() else path.parent)
+    if embeddings is not None:
+        matrix, _ = read_embeddings(embeddings)
+        if len(matrix) != len(frame):
+            raise InputError(
+                f"{embeddings} has {len(matrix):,} rows and {path} has {len(frame):,}. "
+                "Give one embedding for each row, in the same order."
+            )
+    return frame, matrix
 
 
 def read_supervised(

@@ -1,6 +1,7 @@
 """A summary as a self-contained page, or as a fragment for a notebook."""
 
 import re
+from base64 import b64encode
 from functools import cache
 from itertools import groupby
 from os import PathLike
@@ -48,6 +49,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        prose=_prose, setting=setting, runs=_runs, svg=lambda figure: Markup(render_svg(figure))
+        base64=lambda content: b64encode(content).decode(),
+        prose=_prose,
+        setting=setting,
+        runs=_runs,
+        svg=lambda figure: Markup(render_svg(figure)),
     )
     return environment

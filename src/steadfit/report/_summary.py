@@ -78,7 +78,14 @@ class Figure:
     """Called only for outputs that show pictures. Labelled artists go into the legend."""
 
 
-Block: TypeAlias = Paragraph | Table | Figure
+@dataclass(frozen=True)
+class Gallery:
+    caption: str
+    images: Sequence[Callable[[], bytes]]
+    """Small PNGs, made only for outputs that show pictures."""
+
+
+Block: TypeAlias = Paragraph | Table | Figure | Gallery
 
 
 @dataclass(frozen=True)

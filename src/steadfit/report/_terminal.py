@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from steadfit.report._summary import Column, Figure, Paragraph, Summary, Table
+from steadfit.report._summary import Column, Paragraph, Summary, Table
 from steadfit.report._wording import printable, settings_line
 
 _WIDTH = 100
@@ -56,7 +56,7 @@ def _lines(summary: Summary, console: Console, width: int) -> Iterator[Text]:
         blocks = [
             block
             for block in section.blocks
-            if not isinstance(block, Figure) and not (isinstance(block, Table) and block.is_detail)
+            if isinstance(block, Paragraph) or (isinstance(block, Table) and not block.is_detail)
         ]
         for position, block in enumerate(blocks):
             yield from [Text()] if position else heading(section.heading)

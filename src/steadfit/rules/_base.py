@@ -92,7 +92,9 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
 
     def predict(self, X: Any) -> Floats:
         """The prediction of each row's rule. Warns of rows that the guard had to hold back."""
-        return self._prediction_columns(X)["prediction"]
+        prediction, extrapolated = self._evaluate(self._encode(X))
+        _warn_of_guard(extrapolated)
+        return prediction
 
     def route(self, X: Any) -> Ints:
         """The number of each row's rule, from 0."""
@@ -101,12 +103,12 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
 
     def extrapolated(self, X: Any) -> Mask:
         """The rows whose features or prediction the guard holds near the training range."""
-        return self._evaluate(self._encode(X))["extrapolated"]
+        return self._evaluate(self._encode(X))[1]
 
     def contributions(self, X: Any) -> pd.DataFrame:
         """Each row's prediction as a sum: one column a feature, the intercept, and the guard."""
         features = self._encode(X)
-        lines = self._scaling.restore_lines(self._row_lines(self._scaling.standardise(features))[0])
+        lines = self._scaling.restore_lines(self._row_lines(self._scaling.standardise(features)))
         lines[:, :-1] *= self._scaling.hold(features)
         total = lines.sum(axis=1)
         return pd.DataFrame(
@@ -232,33 +234,28 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         self.coef_, self.intercept_ = result.coef, result.intercept
         self.stability_, self.slope_fidelity_ = result.stability, result.slope_fidelity
 
-    def _row_lines(self, standard: Floats) -> tuple[Floats, Ints]:
-        """The line that predicts each row, and its rule."""
-        routes = self._rules.route(standard)
-        return self._rules.lines[routes], routes
+    def _row_lines(self, standard: Floats) -> Floats:
+        """The line that predicts each row."""
+        return self._rules.lines[self._rules.route(standard)]
 
-    def _evaluate(self, features: Floats) -> dict[str, Any]:
-        free, routes = np.empty(len(features)), np.empty(len(features), dtype=np.intp)
+    def _evaluate(self, features: Floats) -> tuple[Floats, Mask]:
+        """The guarded predictions, and the rows that the guard touched."""
+        free = np.empty(len(features))
         for start in range(0, len(features), _ROWS_DESCRIBED):
             rows = slice(start, start + _ROWS_DESCRIBED)
             standard = self._scaling.standardise(features[rows])
-            lines, routes[rows] = self._row_lines(standard)
+            lines = self._row_lines(standard)
             free[rows] = np.einsum("np,np->n", lines[:, :-1], standard) + lines[:, -1]
         free = self._scaling.restore_target(free)
         prediction = self._scaling.hold_target(free)
-        extrapolated = self._scaling.is_outside(features) | (prediction != free)
-        return {"prediction": prediction, "rule": routes, "extrapolated": extrapolated}
+        return prediction, self._scaling.is_outside(features) | (prediction != free)
 
     def _prediction_columns(self, X: Any) -> dict[str, Any]:
-        columns = self._evaluate(self._encode(X))
-        if count := np.count_nonzero(columns["extrapolated"]):
-            warnings.warn(
-                f"{count:,} of {len(columns['rule']):,} rows lie well outside the training range "
-                "and were held near it. `extrapolated` marks them.",
-                AssumptionWarning,
-                stacklevel=3,
-            )
-        return columns
+        features = self._encode(X)
+        prediction, extrapolated = self._evaluate(features)
+        _warn_of_guard(extrapolated)
+        routes = self._rules.route(self._scaling.standardise(features))
+        return {"prediction": prediction, "rule": routes, "extrapolated": extrapolated}
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
@@ -276,3 +273,13 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         self._adopt(RulesResult(**state["result"]))
         rules = state["rules"]
         self._rules = OneLine(**rules) if set(rules) == {"lines"} else self._rules_from(rules)
+
+
+def _warn_of_guard(extrapolated: Mask) -> None:
+    if extrapolated.any():
+        warnings.warn(
+            f"{extrapolated.sum():,} of {len(extrapolated):,} rows lie well outside the training "
+            "range and were held near it. `extrapolated` marks them.",
+            AssumptionWarning,
+            stacklevel=3,
+        )

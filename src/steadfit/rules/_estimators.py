@@ -8,7 +8,7 @@ import numpy as np
 
 from steadfit._core.errors import InputError
 from steadfit._core.options import require_choice
-from steadfit._core.types import Floats, Ints, Progress
+from steadfit._core.types import Floats, Progress
 from steadfit.rules._base import TRIAL_EFFORT, RuleRegressor
 from steadfit.rules._proxy import PRESETS, ProxyRules, ProxySettings, train_proxy_rules
 from steadfit.rules._regions import RegionRules, train_region_rules
@@ -128,8 +128,7 @@ class ClusterwiseRegressor(RuleRegressor):
     def _rules_from(self, state: dict[str, Any]) -> RuleSet:
         return ProxyRules.from_state(state)
 
-    def _row_lines(self, standard: Floats) -> tuple[Floats, Ints]:
-        lines, routes = super()._row_lines(standard)
+    def _row_lines(self, standard: Floats) -> Floats:
         if self.prediction == "proxy" and isinstance(self._rules, ProxyRules):
-            lines = np.asarray(self._rules.coefficients(standard), dtype=float)
-        return lines, routes
+            return np.asarray(self._rules.coefficients(standard), dtype=float)
+        return super()._row_lines(standard)

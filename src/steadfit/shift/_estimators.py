@@ -22,6 +22,7 @@ from steadfit.tables._estimator import (
     checked_weights,
     class_target,
     numeric_target,
+    probability_columns,
 )
 
 _N_DRAWS = 30
@@ -257,10 +258,7 @@ class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
 
     def _prediction_columns(self, frame: Any) -> dict[str, Any]:
         chances = self.predict_proba(frame)
-        return {"prediction": self.classes_[chances.argmax(axis=1)]} | {
-            f"probability_{label}": column
-            for label, column in zip(self.classes_, chances.T, strict=True)
-        }
+        return probability_columns(self.classes_[chances.argmax(axis=1)], self.classes_, chances)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"classes": self.classes_, "sharpness": self._sharpness}

@@ -23,6 +23,8 @@ STORABLE = (
     "ClusterwiseRegressor",
     "TargetShiftKernelRidge",
     "TargetShiftKernelClassifier",
+    "PrototypeEnsembleClassifier",
+    "BackboneClassifier",
 )
 
 _HEADER_START = b'{"__metadata__"'

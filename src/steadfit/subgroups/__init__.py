@@ -1,1 +1,16 @@
 """Whom a classifier fails, and a head that does not."""
+
+from steadfit.subgroups._audit import audit_subgroups
+from steadfit.subgroups._backbones import Embedder
+from steadfit.subgroups._classifier import PrototypeEnsembleClassifier
+from steadfit.subgroups._raw import BackboneClassifier
+from steadfit.subgroups._result import Subgroup, SubgroupResult
+
+__all__ = [
+    "BackboneClassifier",
+    "Embedder",
+    "PrototypeEnsembleClassifier",
+    "Subgroup",
+    "SubgroupResult",
+    "audit_subgroups",
+]

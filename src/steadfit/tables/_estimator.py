@@ -131,6 +131,14 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
+def probability_columns(
+    prediction: np.ndarray, classes: np.ndarray, chances: Floats
+) -> dict[str, np.ndarray]:
+    """What `steadfit predict` adds for a classifier."""
+    named = {f"probability_{name}": column for name, column in zip(classes, chances.T, strict=True)}
+    return {"prediction": prediction, **named}
+
+
 def _target_frame(y: Any, n_rows: int) -> pd.DataFrame:
     """The target as a frame of one column, under its own name and index if it has them."""
     if y is None:

@@ -21,6 +21,8 @@ from steadfit.tables._numbers import (
 )
 
 FILE_ROW = "row in file"
+# The key in `frame.attrs` of the folder at which relative paths in its cells start.
+FOLDER = "steadfit.folder"
 _NAMES_LISTED = 12
 
 

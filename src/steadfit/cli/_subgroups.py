@@ -1,0 +1,121 @@
+"""`steadfit subgroups`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from steadfit._core.errors import InputError
+from steadfit._core.outputs import check_outputs
+from steadfit._core.progress import progress_bar
+from steadfit.cli._features import ALL_FEATURES, FeatureFlags
+from steadfit.cli._options import (
+    DETECT_FORMAT,
+    PRINT_ONLY,
+    OutputFlags,
+    ReadFlags,
+    Save,
+    Seed,
+    Where,
+)
+from steadfit.cli._steps import deliver, gathered_warnings, read_examples, read_settings
+
+
+def subgroups(
+    data: Path,
+    /,
+    *,
+    target: str,
+    group: str | None = None,
+    report_group: str | None = None,
+    predictions: str | None = None,
+    text: list[str] | None = None,
+    images: str | None = None,
+    embeddings: Path | None = None,
+    backbone: str | None = None,
+    finetune: bool = False,
+    preset: Literal["adaptive", "paper", "authors"] = "adaptive",
+    seed: Seed = 0,
+    where: Where = None,
+    columns: FeatureFlags = ALL_FEATURES,
+    save: Save = None,
+    output: OutputFlags = PRINT_ONLY,
+    reading: ReadFlags = DETECT_FORMAT,
+) -> None:
+    """Find whom a classifier fails, and fit a head that does not.
+
+    Example: steadfit subgroups labels.csv --target label --images path --report groups.html
+
+    Parameters
+    ----------
+    data
+        A table; an .npz of embeddings and labels; or a folder of images for each class, whose
+        class is then the column label.
+    target
+        The column of classes.
+    group
+        A column of known groups, to fit with and to report.
+    report_group
+        A column of known groups, only to report.
+    predictions
+        A column of your own model's predictions to audit, in place of a logistic regression's.
+    text
+        A column of text. Give the flag twice for sentence pairs.
+    images
+        A column of image paths, which start at the table's folder.
+    embeddings
+        An .npy or .npz file with one row for each row of DATA.
+    backbone
+        The pretrained model for text or images: a hub name or a local folder.
+    finetune
+        Train the backbone on half of the training rows first.
+    preset
+        adaptive, or DPE as in the paper's text or the authors' code.
+    """
+    check_outputs([output.report, save], [data, embeddings])
+    images = images or ("path" if data.is_dir() else None)
+    if sum(map(bool, (text, images, embeddings, columns.features))) > 1:
+        raise InputError("Give only one of --text, --images, --embeddings and --features.")
+    if (backbone or finetune) and not (text or images):
+        raise InputError("--backbone and --finetune need --text or --images.")
+
+    from steadfit.subgroups import BackboneClassifier, PrototypeEnsembleClassifier
+    from steadfit.subgroups._study import Study, run_study
+    from steadfit.tables._frames import column_named
+    from steadfit.tables._supervised import prepare
+
+    with gathered_warnings() as warnings, progress_bar() as progress:
+        frame, matrix = read_examples(data, reading, embeddings)
+        is_tabular = not (text or images) and matrix is None
+        # Other columns are no features beside images, text or embeddings.
+        aside = [group, report_group, predictions] if is_tabular else list(frame.columns)
+        table = prepare(frame, target, **vars(columns), where=where, reserved=aside)
+        table.record.warn()
+        rows = table.record.kept
+        if is_tabular and table.features.columns.empty:
+            raise InputError("No feature is left. Name --text, --images or --embeddings.")
+
+        def column(name: str | None) -> Any:
+            return None if name is None else frame[column_named(frame, name)].to_numpy()[rows]
+
+        options: dict[str, Any] = {"preset": preset, "random_state": seed, "progress": progress}
+        if text or images:
+            inputs = frame.iloc[rows]
+            model = BackboneClassifier(
+                images=images, text=text, backbone=backbone, finetune=finetune, **options
+            )
+        else:
+            inputs = table.features if matrix is None else matrix[rows]
+            model = PrototypeEnsembleClassifier(**options)
+        study = Study(
+            table=frame,
+            positions=rows,
+            inputs=inputs,
+            labels=table.typed_target(),
+            is_test=table.is_test,
+            fit_groups=column(group),
+            report_groups=column(report_group or group),
+            predictions=column(predictions),
+        )
+        result = run_study(study, model)
+    given = {"group": group, "report_group": report_group, "where": where, **vars(columns)}
+    summary = result.summary().with_input(read_settings(data, reading) | given, warnings)
+    deliver(summary, output, model=(model, save))
