@@ -162,7 +162,9 @@ def _is_right(predictions: Any, classes: np.ndarray, codes: Ints) -> Mask:
         )
 
     def spelling(value: Any) -> str:
-        is_number = isinstance(value, int | float | np.number | np.bool_) and value % 1 == 0
+        is_number = (
+            isinstance(value, int | float | np.number | np.bool_) and float(value).is_integer()
+        )
         return str(int(value) if is_number else value).strip().casefold()
 
     positions, distinct = pd.factorize(values, use_na_sentinel=False)

@@ -66,7 +66,8 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
         require_choice("preset", self.preset, ("adaptive", *PRESETS))
         for name, kind, least in (("n_members", Integral, 1), ("strength", Real, 0)):
             value = getattr(self, name)
-            if value != "auto" and not (isinstance(value, kind) and least <= value < np.inf):
+            is_number = isinstance(value, kind)
+            if value != "auto" and not (is_number and least <= value < np.inf):
                 raise InputError(f'`{name}` must be "auto" or at least {least}; got {value!r}.')
         if hasattr(self, "_head"):
             del self._head
@@ -96,7 +97,7 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
         return self.classes_[best]
 
     def nearest_rows(self, X: Any, n_rows: int = 5) -> Ints:
-        """The positions in `X` of the rows nearest in angle to each prototype: members × classes × n."""
+        """Positions of the rows nearest in angle to each prototype: members × classes × n."""
         features = self._encode(X)
         flat = normalize(self.prototypes_.reshape(-1, self.prototypes_.shape[2]))
         cosines = np.hstack(

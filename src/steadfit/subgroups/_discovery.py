@@ -1,4 +1,4 @@
-"""Finding groups on which a model errs. Membership depends on features and class, never on errors."""
+"""Finding groups on which a model errs. A row joins one by its features and class alone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def discover(
 
 
 def _slices(points: Floats, seen: Ints, errors: Mask, seed: int) -> Iterator[tuple[Mask, Mask]]:
-    """Members among one class's rows, and among its `seen` rows as judged without their own error."""
+    """Members among one class's rows, and among `seen` rows as judged without their own error."""
     yield np.ones(len(points), dtype=bool), np.ones(len(seen), dtype=bool)
     if not errors.any() or len(seen) < 2 * _MIN_ROWS:
         return

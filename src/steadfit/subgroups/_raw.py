@@ -94,9 +94,10 @@ class BackboneClassifier(ClassifierMixin, BaseEstimator):
             listed = [
                 f"{word} {frame.index[row]} ({why})" for row, why in embedded.problems.items()
             ]
+            more = "; ..." * (len(listed) > _PROBLEMS_LISTED)
             message = (
                 f"{len(listed):,} of {len(frame):,} rows could not be read: "
-                f"{'; '.join(listed[:_PROBLEMS_LISTED])}{'; ...' * (len(listed) > _PROBLEMS_LISTED)}."
+                f"{'; '.join(listed[:_PROBLEMS_LISTED])}{more}."
             )
             if not embedded.usable.any():
                 raise InputError(f"{message} Check the column; paths start at the table's folder.")

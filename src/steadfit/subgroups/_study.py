@@ -37,7 +37,7 @@ class Study:
 def run_study(
     study: Study, model: PrototypeEnsembleClassifier | BackboneClassifier
 ) -> SubgroupResult:
-    """Fit `model` in place. Test rows are audited if there are any, and otherwise all, cross-fitted."""
+    """Fit `model` in place, and audit the test rows or, if there are none, all by cross-fitting."""
     labels, is_test = study.labels.to_numpy(), study.is_test
     is_raw = isinstance(model, BackboneClassifier)
     if is_test is None and getattr(model, "finetune", False):
