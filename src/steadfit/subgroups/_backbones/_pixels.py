@@ -17,7 +17,7 @@ _CONVNEXT_WARPS_FROM = 384
 class PixelRecipe:
     """Resize to a shortest edge or to (width, height), crop the centre, and standardise."""
 
-    resize: float | tuple[int, int]
+    resize: int | tuple[int, int]
     crop: tuple[int, int]
     resample: Image.Resampling
     scale: np.ndarray
@@ -29,7 +29,7 @@ class PixelRecipe:
         size = settings["size"]
         edge = size.get("shortest_edge") if isinstance(size, dict) else size
         crop = _width_and_height(size)
-        resize: float | tuple[int, int] = crop
+        resize: int | tuple[int, int] = crop
         if settings.get("crop_pct") and edge and edge < _CONVNEXT_WARPS_FROM:
             resize = int(edge / settings["crop_pct"])
         elif settings.get("do_center_crop") and "crop_size" in settings:
@@ -44,14 +44,16 @@ class PixelRecipe:
     def __call__(self, picture: Image.Image) -> np.ndarray:
         """Height × width × 3 standardised values."""
         size = np.array(picture.size)
-        resized = self.resize if isinstance(self.resize, tuple) else size * self.resize / size.min()
+        resized = np.array(
+            self.resize if isinstance(self.resize, tuple) else size * self.resize // size.min()
+        )
+        corner = np.maximum(resized - self.crop, 0) // 2
         # Cropping while resizing keeps a long thin picture from filling the memory.
-        margin = size * np.maximum(1 - np.divide(self.crop, resized), 0) / 2
+        box = np.array([corner, np.minimum(corner + self.crop, resized)]) * size / resized
         width, height = self.crop
         if self.takes_any_size and size.max() <= _SMALL_PICTURE:
             width, height = (min(side, _SIDE_FOR_SMALL_PICTURES) for side in self.crop)
-        box = (margin[0], margin[1], size[0] - margin[0], size[1] - margin[1])
-        pixels = np.asarray(picture.resize((width, height), self.resample, box))
+        pixels = np.asarray(picture.resize((width, height), self.resample, tuple(box.ravel())))
         return pixels * self.scale.astype(np.float32) + self.offset.astype(np.float32)
 
 
