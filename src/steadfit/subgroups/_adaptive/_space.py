@@ -1,12 +1,13 @@
-"""The spaces in which prototypes live: standardised columns, or a kernel map of them."""
+"""The spaces in which prototypes live: principal axes of the columns, or of a kernel map."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
 
 BLOCK_ROWS = 2048
+MAX_WIDTH = 768
 
 
 def row_blocks(n_rows: int) -> Iterator[slice]:
@@ -15,45 +16,74 @@ def row_blocks(n_rows: int) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Space:
-    """Standardise columns; take Gaussian similarities to any landmarks; project on any basis."""
+    """Standardise columns, take Gaussian similarities to any landmarks, then project."""
 
     centre: np.ndarray
     scale: np.ndarray
     landmarks: np.ndarray | None = None
     basis: np.ndarray | None = None
-
-    @property
-    def width(self) -> int:
-        return len(self.centre) if self.basis is None else self.basis.shape[1]
+    origin: np.ndarray | None = None
 
     def transform(self, features: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-        points: np.ndarray = np.empty((len(features), self.width), dtype)
+        width = len(self.centre) if self.basis is None else self.basis.shape[1]
+        points: np.ndarray = np.empty((len(features), width), dtype)
         for block in row_blocks(len(features)):
             rows = (features[block] - self.centre) * self.scale
             if self.landmarks is not None:
-                rows = np.exp(-squared_distances(rows, self.landmarks))
-            points[block] = rows if self.basis is None else rows @ self.basis
+                rows = _similarities(rows, self.landmarks)
+            if self.basis is not None:
+                rows = rows @ self.basis
+            points[block] = rows if self.origin is None else rows - self.origin
         return points
 
 
-def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return (rows**2).sum(axis=1)[:, None] - 2 * rows @ others.T + (others**2).sum(axis=1)
+def linear_space(features: np.ndarray) -> Space:
+    return _on_principal_axes(_standardised(features), features)
 
 
-def standard_space(features: np.ndarray) -> Space:
-    """Centred columns of equal spread, scaled so that a row's mean squared length is one."""
+def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) -> Space:
+    """Nyström's map for exp(−sharpness · mean squared difference of the standardised columns)."""
+    standard = _standardised(features)
+    standard = replace(standard, scale=standard.scale * sharpness**0.5)
+    landmarks = standard.transform(landmarks)
+    values, vectors = eigh(_similarities(landmarks, landmarks), driver="evd")
+    kept = values > 1e-7 * values[-1]
+    basis = vectors[:, kept] / np.sqrt(values[kept])
+    return _on_principal_axes(replace(standard, landmarks=landmarks, basis=basis), features)
+
+
+def _similarities(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    distances = (rows**2).sum(axis=1)[:, None] - 2 * rows @ others.T + (others**2).sum(axis=1)
+    return np.exp(-np.clip(distances, 0, 50))
+
+
+def _standardised(features: np.ndarray) -> Space:
     centre = features.mean(axis=0, dtype=np.float64)
     squares = sum(((features[b] - centre) ** 2).sum(axis=0) for b in row_blocks(len(features)))
-    varies = features.max(axis=0) > features.min(axis=0)
+    variances = np.asarray(squares) / len(features)
+    varies = (features.max(axis=0) > features.min(axis=0)) & (variances > 0)
     scale = np.zeros(len(centre))
-    scale[varies] = (np.asarray(squares)[varies] / len(features) * varies.sum()) ** -0.5
+    scale[varies] = (variances[varies] * varies.sum()) ** -0.5
     return Space(centre, scale)
 
 
-def kernel_space(standard: Space, landmarks: np.ndarray, sharpness: float) -> Space:
-    """Nyström's map for the kernel exp(−sharpness · squared distance in the standard space)."""
-    landmarks = standard.transform(landmarks) * sharpness**0.5
-    values, vectors = eigh(np.exp(-squared_distances(landmarks, landmarks)))
-    kept = values > 1e-6 * values[-1]
-    basis = vectors[:, kept] / np.sqrt(values[kept])
-    return Space(standard.centre, standard.scale * sharpness**0.5, landmarks, basis)
+def _on_principal_axes(space: Space, features: np.ndarray) -> Space:
+    """Centred, uncorrelated axes, widest first, whose variances sum to one."""
+    n_rows, width = len(features), space.transform(features[:1]).shape[1]
+    if n_rows < width:
+        points = space.transform(features)
+        mean = points.mean(axis=0)
+        _, singular, axes = np.linalg.svd(points - mean, full_matrices=False)
+        variances, axes = singular**2 / n_rows, axes.T
+    else:
+        mean, moments = np.zeros(width), np.zeros((width, width))
+        for block in row_blocks(n_rows):
+            points = space.transform(features[block])
+            mean += points.sum(axis=0) / n_rows
+            moments += points.T @ points
+        variances, axes = eigh(moments / n_rows - np.outer(mean, mean), driver="evd")
+        variances, axes = variances[::-1], axes[:, ::-1]
+    kept = int(np.clip((variances > 1e-10).sum(), 1, MAX_WIDTH))
+    axes = np.ascontiguousarray(axes[:, :kept]) / max(variances.sum(), 1e-10) ** 0.5
+    basis = axes if space.basis is None else space.basis @ axes
+    return replace(space, basis=basis, origin=mean @ axes)

@@ -1,11 +1,28 @@
-"""Fit the ensemble."""
+"""Fit the ensemble: choose a space, find the minorities, choose a correction, grow members."""
+
+from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.special import softmax
 
-from steadfit._core.types import Ints, Progress, no_progress
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats, Ints, Progress, no_progress
+from steadfit.subgroups._adaptive import _minorities as minorities
+from steadfit.subgroups._adaptive import _search as search
 from steadfit.subgroups._adaptive._ensemble import AdaptiveHead
-from steadfit.subgroups._adaptive._space import standard_space
+from steadfit.subgroups._adaptive._judge import Judge, discover_groups
+from steadfit.subgroups._adaptive._members import Recipe, grow_members
+from steadfit.subgroups._adaptive._rows import draw_folds, draw_sample, members_of
+from steadfit.subgroups._adaptive._space import Space, linear_space
+
+# Settings are chosen on at most about this many rows, and not at all on fewer than the least.
+SEARCH_ROWS = 6000
+LEAST_SEARCH_ROWS = 60
+DEFAULT_PENALTY = 2e-3
+KERNEL_MAX_COLUMNS = 128
+KERNEL_LEAST_ROWS = 150
+KERNEL_LEAST_GAIN = 0.05
+STAGE = "Choosing the correction"
 
 
 def train_adaptive(
@@ -18,19 +35,108 @@ def train_adaptive(
     rng: np.random.Generator,
     progress: Progress = no_progress,
 ) -> AdaptiveHead:
-    """Members fitted on random reweightings of rows balanced by class, and by any groups."""
-    space = standard_space(features)
-    points = space.transform(features)
-    cells = codes if groups is None else codes + n_classes * groups
-    weights = 1 / np.bincount(cells)[cells]
-    weights *= len(codes) / n_classes / np.bincount(codes, weights)[codes]
-    slopes = np.zeros((n_members or 3, n_classes, space.width))
-    offsets = np.zeros(slopes.shape[:2])
-    for member in range(len(slopes)):
-        fit = LogisticRegression(C=10, max_iter=500)
-        fit.fit(points, codes, weights * rng.gamma(4, 0.25, len(codes)))
-        slopes[member, -len(fit.coef_) :] = fit.coef_
-        offsets[member, -len(fit.coef_) :] = fit.intercept_
-        progress("Fitting members", member + 1, len(slopes))
-    means = np.stack([points[codes == code].mean(axis=0) for code in range(n_classes)])
-    return AdaptiveHead.from_linear(space, slopes, offsets, means, 0.0)
+    """Fit prototypes that hold up on the worst group. What is None is chosen on held-out rows.
+
+    Within a class a row weighs typicality^(−strength). With `groups`, typicality is the size of
+    the row's group, so one means equal groups. Without, it is the row's rank in its class, from
+    the likeliest member of a minority upwards. Zero balances the classes and nothing else.
+    """
+    _check(codes, n_classes, n_members, strength)
+    known = groups is not None
+    cells = codes if groups is None else _cells(codes, groups)
+    emphases = [minorities.known_minorities(cells) if known else minorities.no_emphasis(len(codes))]
+    judged = np.bincount(codes)[codes] > 1
+    searchable = judged.sum() >= LEAST_SEARCH_ROWS
+
+    progress(STAGE, 0, 3)
+    space, penalty = linear_space(features), DEFAULT_PENALTY
+    points = space.transform(features, np.float32)
+    partitions = [cells] if known else discover_groups(points, codes, rng)
+    if searchable:
+        sample = draw_sample(cells, SEARCH_ROWS, rng)
+        folds = draw_folds(codes[sample], cells[sample], search.N_FOLDS, rng)
+        judge = _judge_of(sample[folds >= 0], codes, partitions)
+        trial = search.Trial(points[sample], codes[sample], n_classes, folds, judge)
+        weights = emphases[0].weights(1.0)[sample] * _thinning(cells, sample)
+        kernel, trial, penalty = _choose_space(features, sample, trial, weights, known, rng)
+        if kernel is not None:
+            space, points = kernel, kernel.transform(features, np.float32)
+
+    progress(STAGE, 1, 3)
+    if not known and (searchable if strength is None else strength > 0):
+        trust = _label_trust(points, codes, n_classes, penalty, rng)
+        emphases = minorities.hidden_minorities(points, codes, n_classes, trust)
+
+    progress(STAGE, 2, 3)
+    if strength is None and not searchable:
+        strength = float(known)
+    elif strength is None and known:
+        emphasis = minorities.known_minorities(cells[sample])
+        strength = search.choose_group_strength(trial, emphasis, penalty)
+    elif strength is None:
+        strength = search.choose_strength(trial, [e.of(sample) for e in emphases], penalty)
+    progress(STAGE, 3, 3)
+
+    judge = _judge_of(np.flatnonzero(judged), codes, partitions)
+    recipe = Recipe(emphases, strength, penalty)
+    slopes, offsets, logits = grow_members(
+        points, codes, cells, n_classes, recipe, judge, n_members, rng, progress
+    )
+    if searchable:
+        shifts = judge.offsets(logits) if known and strength > 0 else np.zeros(n_classes)
+        factor = judge.calibration(logits + shifts)
+        slopes, offsets = factor * slopes, factor * (offsets + shifts)
+    means = np.stack([points[rows].mean(axis=0, dtype=np.float64) for rows in members_of(codes)])
+    return AdaptiveHead.from_linear(space, slopes, offsets, means, strength)
+
+
+def _check(codes: Ints, n_classes: int, n_members: int | None, strength: float | None) -> None:
+    if n_classes < 2 or not np.array_equal(np.unique(codes), np.arange(n_classes)):
+        raise InputError("A classifier needs two or more classes, each with a row. Add such rows.")
+    if n_members is not None and n_members < 1:
+        raise InputError(f"An ensemble cannot have {n_members} members. Ask for one or more.")
+    if strength is not None and not 0 <= strength < np.inf:
+        raise InputError(f"The strength cannot be {strength}. Give a number from 0 to about 2.")
+
+
+def _cells(codes: Ints, groups: Ints) -> Ints:
+    return np.unique(np.column_stack([codes, groups]), axis=0, return_inverse=True)[1].ravel()
+
+
+def _judge_of(rows: Ints, codes: Ints, partitions: list[Ints]) -> Judge:
+    return Judge(codes[rows], [partition[rows] for partition in partitions])
+
+
+def _thinning(cells: Ints, sample: Ints) -> Floats:
+    """How many rows of its cell each sampled row stands for."""
+    return np.bincount(cells)[cells[sample]] / np.bincount(cells[sample])[cells[sample]]
+
+
+def _choose_space(
+    features: np.ndarray,
+    sample: Ints,
+    trial: search.Trial,
+    weights: Floats,
+    known: bool,
+    rng: np.random.Generator,
+) -> tuple[Space | None, search.Trial, float]:
+    """A kernel space if it clearly beats the linear one, with the winner's trial and penalty."""
+    penalty, loss = search.choose_penalty(trial, weights, known)
+    if features.shape[1] <= KERNEL_MAX_COLUMNS and len(sample) >= KERNEL_LEAST_ROWS:
+        kernel = search.choose_kernel(features[sample], trial.codes, trial.n_classes, rng)
+        curved = replace(trial, points=kernel.transform(features[sample], np.float32))
+        curved_penalty, curved_loss = search.choose_penalty(curved, weights, known)
+        if curved_loss < (1 - KERNEL_LEAST_GAIN) * loss - 1e-3:
+            return kernel, curved, curved_penalty
+    return None, trial, penalty
+
+
+def _label_trust(
+    points: np.ndarray, codes: Ints, n_classes: int, penalty: float, rng: np.random.Generator
+) -> Floats:
+    folds = draw_folds(codes, codes, search.N_FOLDS, rng)
+    weights = [np.ones(len(codes))] * search.N_FOLDS
+    # A stronger penalty than the members', so that only labels far out of place lose trust.
+    fit = search.fit_folds(points, codes, n_classes, weights, folds, 3 * penalty)
+    probabilities = softmax(search.held_out_logits(points, folds, *fit), axis=1)
+    return minorities.label_trust(probabilities[np.arange(len(codes)), codes], n_classes)

@@ -1,0 +1,122 @@
+"""Choose the space, the penalty and the strength of the correction on held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit._core.types import Floats, Ints
+from steadfit.subgroups._adaptive._judge import Judge
+from steadfit.subgroups._adaptive._minorities import Emphasis
+from steadfit.subgroups._adaptive._ridge import LeaveOneOutRidge
+from steadfit.subgroups._adaptive._rows import balanced
+from steadfit.subgroups._adaptive._softmax import fit_softmax
+from steadfit.subgroups._adaptive._space import Space, kernel_space
+
+N_FOLDS = 4
+PENALTIES = 1e-2 / 5.0 ** np.arange(6)
+STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8)
+GROUP_STRENGTHS = (1.0, 0.5, 0.0)
+# The most held-out balanced accuracy that is given up for groups that are only suspected.
+ACCURACY_BUDGET = 0.02
+SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
+N_LANDMARKS = 600
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows in one space, in folds, with the judge of those that are ever held out."""
+
+    points: np.ndarray
+    codes: Ints
+    n_classes: int
+    folds: Ints
+    judge: Judge
+
+    def logits(self, weights: Floats, penalty: float) -> Floats:
+        """For each row that is in a fold, from the fit that left that fold out."""
+        slopes, offsets = fit_folds(
+            self.points, self.codes, self.n_classes, [weights] * N_FOLDS, self.folds, penalty
+        )
+        return held_out_logits(self.points, self.folds, slopes, offsets)[self.folds >= 0]
+
+
+def fit_folds(
+    points: np.ndarray,
+    codes: Ints,
+    n_classes: int,
+    weights: list[Floats],
+    folds: Ints,
+    penalty: float,
+) -> tuple[Floats, Floats]:
+    """One class-balanced fit for each set of weights, the k-th without fold k."""
+    kept = [balanced(weight * (folds != fold), codes) for fold, weight in enumerate(weights)]
+    return fit_softmax(points, codes, n_classes, np.stack(kept), penalty)
+
+
+def held_out_logits(points: np.ndarray, folds: Ints, slopes: Floats, offsets: Floats) -> Floats:
+    """Zero for a row that no fit left out."""
+    logits = np.zeros((len(points), offsets.shape[1]))
+    for fold, (slope, offset) in enumerate(zip(slopes, offsets, strict=True)):
+        logits[folds == fold] = points[folds == fold] @ slope.T.astype(points.dtype) + offset
+    return logits
+
+
+def choose_kernel(
+    features: np.ndarray, codes: Ints, n_classes: int, rng: np.random.Generator
+) -> Space:
+    """The bandwidth under which a ridge fit, which is cheap, best predicts left-out rows."""
+    weights, targets = balanced(np.ones(len(codes)), codes), np.eye(n_classes)[codes]
+    n_landmarks = min(N_LANDMARKS, len(codes) // 2)
+    chosen = rng.choice(len(codes), n_landmarks, replace=False, p=weights / weights.sum())
+    tried: list[tuple[float, Space]] = []
+    for sharpness in SHARPNESSES:
+        space = kernel_space(features, features[chosen], sharpness)
+        ridge = LeaveOneOutRidge(space.transform(features, np.float32), weights, 1e-5)
+        loss = float(weights @ ((ridge.predict(targets) - targets) ** 2).sum(axis=1))
+        if tried and loss > 0.98 * tried[-1][0]:
+            break
+        tried.append((loss, space))
+    return tried[-1][1]
+
+
+def choose_penalty(trial: Trial, weights: Floats, by_groups: bool) -> tuple[float, float]:
+    """Relax the penalty while the held-out loss falls; return the penalty and the loss."""
+    least, chosen = np.inf, PENALTIES[0]
+    for penalty in PENALTIES:
+        logits = trial.logits(weights, penalty)
+        loss = 1 - trial.judge.worst_groups(logits) if by_groups else trial.judge.log_loss(logits)
+        if loss > least - 1e-3:
+            break
+        least, chosen = loss, penalty
+    return float(chosen), float(least)
+
+
+def choose_group_strength(trial: Trial, emphasis: Emphasis, penalty: float) -> float:
+    """Full balance, unless less of it is clearly better for the worst of the given groups."""
+    scores = [
+        trial.judge.worst_groups(trial.logits(emphasis.weights(strength), penalty))
+        for strength in GROUP_STRENGTHS
+    ]
+    return GROUP_STRENGTHS[int(np.argmax(np.array(scores) >= max(scores) - 0.01))]
+
+
+def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> float:
+    """The strongest correction that harms neither the discovered groups nor, much, the average.
+
+    Discovered groups dilute a true minority with easier rows, so their own best strength is too
+    low. They do show when a correction has begun to fit noise.
+    """
+    plain = trial.logits(np.ones(len(trial.codes)), penalty)
+    least_accuracy = trial.judge.accuracy(plain) - ACCURACY_BUDGET
+    least_worst = trial.judge.worst_groups(plain) - 0.005
+    used = [emphasis for emphasis in emphases if emphasis.share > 0.1]
+    chosen = STRENGTHS[0]
+    for strength in STRENGTHS[1:]:
+        logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in used], 0)
+        if trial.judge.accuracy(logits) < least_accuracy:
+            break
+        if trial.judge.worst_groups(logits) >= least_worst:
+            chosen = strength
+        elif strength > chosen + 0.5:
+            break
+    return chosen

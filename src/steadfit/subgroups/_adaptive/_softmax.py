@@ -1,0 +1,48 @@
+"""Weighted softmax regression, for several weightings of the same rows at once."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from steadfit._core.types import Floats, Ints
+
+MAX_STEPS = 60
+
+
+def fit_softmax(
+    points: np.ndarray, codes: Ints, n_classes: int, weights: Floats, penalty: float
+) -> tuple[Floats, Floats]:
+    """Minimise Σ weight · cross-entropy + penalty · ‖slopes‖² / 2 for each row of `weights`.
+
+    Weights are rescaled to sum to one. Returns slopes (fits × classes × width) and offsets.
+    The columns of `points` should be centred and uncorrelated: their variances then precondition
+    the problem so well that a few dozen steps are enough. The step limit is one more regulariser.
+    """
+    n_fits, (n_rows, width) = len(weights), points.shape
+    shares = (weights / weights.sum(axis=1, keepdims=True)).astype(points.dtype)
+    curvature = 0.1 / n_classes
+    variances = np.einsum("ij,ij->j", points, points) / n_rows
+    units = np.append(curvature * variances + penalty, curvature) ** -0.5
+    rows = np.arange(n_rows)
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        coefficients = flat.reshape(-1, width + 1) * units
+        slopes, offsets = coefficients[:, :-1], coefficients[:, -1:]
+        logits = (points @ slopes.T.astype(points.dtype)).T + offsets.astype(points.dtype)
+        logits = np.ascontiguousarray(logits).reshape(n_fits, n_classes, n_rows)
+        logits -= logits.max(axis=1, keepdims=True)
+        own = logits[:, codes, rows]
+        # The floor keeps clear of subnormal numbers, which are very slow.
+        errors = np.exp(np.maximum(logits, -30, out=logits), out=logits)
+        totals = errors.sum(axis=1)
+        loss = (shares * (np.log(totals) - own)).sum(dtype=np.float64)
+        errors *= (shares / totals)[:, None]
+        errors[:, codes, rows] -= shares
+        errors = errors.reshape(-1, n_rows)
+        gradient = np.column_stack([errors @ points + penalty * slopes, errors.sum(axis=1)])
+        return loss + penalty * (slopes**2).sum() / 2, (gradient * units).ravel()
+
+    start = np.zeros(n_fits * n_classes * (width + 1))
+    options = {"maxiter": MAX_STEPS, "maxcor": 5, "ftol": 2e-5}
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+    coefficients = best.reshape(n_fits, n_classes, width + 1) * units
+    return coefficients[..., :-1], coefficients[..., -1]
