@@ -48,9 +48,10 @@ class Judge:
     codes: Ints
     partitions: list[Ints]
 
-    def accuracy(self, logits: Floats) -> float:
-        """Balanced by class."""
-        return float(np.average(logits.argmax(axis=1) == self.codes, weights=self._weights))
+    def recalls(self, logits: Floats) -> Floats:
+        """The accuracy on each class that has rows here."""
+        right = logits.argmax(axis=1) == self.codes
+        return np.bincount(self.codes, right * self._weights)[np.unique(self.codes)]
 
     def worst_groups(self, logits: Floats) -> float:
         """A smooth minimum of the groups' accuracies, as a mean over the partitions."""

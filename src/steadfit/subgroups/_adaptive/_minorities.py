@@ -14,6 +14,7 @@ SHORTCUT_PENALTY = 0.3
 TAIL_SHARE = 0.07
 TAIL_WIDTH = 96
 TAIL_STEPS = 10
+TAIL_MAX_CLASSES = 4
 RANK_FLOOR = 0.03
 GROUP_FLOOR = 3
 
@@ -58,10 +59,12 @@ def hidden_minorities(
     """
     ridge = LeaveOneOutRidge(points, balanced(np.ones(len(codes)), codes), SHORTCUT_PENALTY)
     ranks = ranks_in_class(margins(ridge.predict(np.eye(n_classes)[codes]), codes), codes)
+    # A tail is one direction, and the more rivals a class has, the less of its failure that is.
+    if n_classes > TAIL_MAX_CLASSES:
+        return [Emphasis(ranks + RANK_FLOOR, trust)]
     coherent = np.empty(len(codes))
     for rows in members_of(codes):
         coherent[rows] = _coherent_tail(points[rows, :TAIL_WIDTH], ranks[rows], trust[rows])
-    # A tail is one direction, and the more rivals a class has, the less of its failure that is.
     share = 1 / n_classes
     return [
         Emphasis(ranks + RANK_FLOOR, trust, 1 - share),

@@ -16,7 +16,7 @@ N_FOLDS = 4
 PENALTIES = 1e-2 / 5.0 ** np.arange(6)
 STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8)
 GROUP_STRENGTHS = (1.0, 0.5, 0.0)
-# The most held-out balanced accuracy that is given up for groups that are only suspected.
+# What a correction may cost the mean and the worst class, unless discovered groups gain more.
 ACCURACY_BUDGET = 0.02
 SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
 N_LANDMARKS = 600
@@ -80,14 +80,19 @@ def choose_kernel(
 
 
 def choose_penalty(trial: Trial, weights: Floats, by_groups: bool) -> tuple[float, float]:
-    """Relax the penalty while the held-out loss falls; return the penalty and the loss."""
-    least, chosen = np.inf, PENALTIES[0]
-    for penalty in PENALTIES:
+    """Relax the penalty while that clearly helps on held-out rows; return it and the loss.
+
+    With groups hidden the strongest penalties are not tried, as they favour shortcuts. Discovered
+    groups then count only when they gain much, as they also gain a little from a noisier fit.
+    """
+    chosen, least, best_worst = PENALTIES[0], np.inf, -np.inf
+    for penalty in PENALTIES if by_groups else PENALTIES[2:]:
         logits = trial.logits(weights, penalty)
-        loss = 1 - trial.judge.worst_groups(logits) if by_groups else trial.judge.log_loss(logits)
-        if loss > least - 1e-3:
+        worst = trial.judge.worst_groups(logits)
+        loss = 1 - worst if by_groups else trial.judge.log_loss(logits)
+        if loss > (0.97 if by_groups else 0.93) * least - 1e-3 and worst < best_worst + 0.025:
             break
-        least, chosen = loss, penalty
+        chosen, least, best_worst = penalty, loss, worst
     return float(chosen), float(least)
 
 
@@ -107,15 +112,15 @@ def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> f
     low. They do show when a correction has begun to fit noise.
     """
     plain = trial.logits(np.ones(len(trial.codes)), penalty)
-    least_accuracy = trial.judge.accuracy(plain) - ACCURACY_BUDGET
-    least_worst = trial.judge.worst_groups(plain) - 0.005
-    used = [emphasis for emphasis in emphases if emphasis.share > 0.1]
+    recalls, worst = trial.judge.recalls(plain), trial.judge.worst_groups(plain)
     chosen = STRENGTHS[0]
     for strength in STRENGTHS[1:]:
-        logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in used], 0)
-        if trial.judge.accuracy(logits) < least_accuracy:
+        logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in emphases], 0)
+        gain = trial.judge.worst_groups(logits) - worst
+        now = trial.judge.recalls(logits)
+        if max(recalls.mean() - now.mean(), recalls.min() - now.min()) > max(ACCURACY_BUDGET, gain):
             break
-        if trial.judge.worst_groups(logits) >= least_worst:
+        if gain >= 0:
             chosen = strength
         elif strength > chosen + 0.5:
             break

@@ -38,7 +38,7 @@ class Space:
 
 
 def linear_space(features: np.ndarray) -> Space:
-    return _on_principal_axes(_standardised(features), features)
+    return _on_principal_axes(_standardised(features), features, 1e-10)
 
 
 def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) -> Space:
@@ -49,7 +49,8 @@ def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) 
     values, vectors = eigh(_similarities(landmarks, landmarks), driver="evd")
     kept = values > 1e-7 * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
-    return _on_principal_axes(replace(standard, landmarks=landmarks, basis=basis), features)
+    # Narrower axes would cost time, and the weakest penalty would still silence them.
+    return _on_principal_axes(replace(standard, landmarks=landmarks, basis=basis), features, 1e-6)
 
 
 def _similarities(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -67,7 +68,7 @@ def _standardised(features: np.ndarray) -> Space:
     return Space(centre, scale)
 
 
-def _on_principal_axes(space: Space, features: np.ndarray) -> Space:
+def _on_principal_axes(space: Space, features: np.ndarray, least_variance: float) -> Space:
     """Centred, uncorrelated axes, widest first, whose variances sum to one."""
     n_rows, width = len(features), space.transform(features[:1]).shape[1]
     if n_rows < width:
@@ -83,7 +84,9 @@ def _on_principal_axes(space: Space, features: np.ndarray) -> Space:
             moments += points.T @ points
         variances, axes = eigh(moments / n_rows - np.outer(mean, mean), driver="evd")
         variances, axes = variances[::-1], axes[:, ::-1]
-    kept = int(np.clip((variances > 1e-10).sum(), 1, MAX_WIDTH))
-    axes = np.ascontiguousarray(axes[:, :kept]) / max(variances.sum(), 1e-10) ** 0.5
+    kept = int(np.clip((variances > least_variance * variances.sum()).sum(), 1, MAX_WIDTH))
+    axes = np.ascontiguousarray(axes[:, :kept]) / (
+        variances.sum() ** 0.5 if variances[0] > 0 else 1
+    )
     basis = axes if space.basis is None else space.basis @ axes
     return replace(space, basis=basis, origin=mean @ axes)

@@ -19,7 +19,7 @@ from steadfit.subgroups._adaptive._space import Space, linear_space
 SEARCH_ROWS = 6000
 LEAST_SEARCH_ROWS = 60
 DEFAULT_PENALTY = 2e-3
-KERNEL_MAX_COLUMNS = 128
+TABLE_COLUMNS = 128
 KERNEL_LEAST_ROWS = 150
 KERNEL_LEAST_GAIN = 0.05
 STAGE = "Choosing the correction"
@@ -83,7 +83,12 @@ def train_adaptive(
         points, codes, cells, n_classes, recipe, judge, n_members, rng, progress
     )
     if searchable:
-        shifts = judge.offsets(logits) if known and strength > 0 else np.zeros(n_classes)
+        shifts = np.zeros(n_classes)
+        if known and strength > 0:
+            shifts = judge.offsets(logits)
+        elif features.shape[1] <= TABLE_COLUMNS and strength > 0:
+            # Not for embeddings, where the worst group often hides in a class that looks easy.
+            shifts = Judge(judge.codes, [judge.codes]).offsets(logits)
         factor = judge.calibration(logits + shifts)
         slopes, offsets = factor * slopes, factor * (offsets + shifts)
     means = np.stack([points[rows].mean(axis=0, dtype=np.float64) for rows in members_of(codes)])
@@ -122,7 +127,7 @@ def _choose_space(
 ) -> tuple[Space | None, search.Trial, float]:
     """A kernel space if it clearly beats the linear one, with the winner's trial and penalty."""
     penalty, loss = search.choose_penalty(trial, weights, known)
-    if features.shape[1] <= KERNEL_MAX_COLUMNS and len(sample) >= KERNEL_LEAST_ROWS:
+    if features.shape[1] <= TABLE_COLUMNS and len(sample) >= KERNEL_LEAST_ROWS:
         kernel = search.choose_kernel(features[sample], trial.codes, trial.n_classes, rng)
         curved = replace(trial, points=kernel.transform(features[sample], np.float32))
         curved_penalty, curved_loss = search.choose_penalty(curved, weights, known)

@@ -1,0 +1,115 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from steadfit._core.errors import InputError
+from steadfit.subgroups._adaptive import AdaptiveHead, train_adaptive
+from steadfit.subgroups._adaptive._ridge import LeaveOneOutRidge
+from steadfit.subgroups._adaptive._softmax import fit_softmax
+from steadfit.subgroups._adaptive._space import linear_space
+
+
+def fit(X, y, groups=None, n_members=None, strength=None):
+    rng = np.random.default_rng(0)
+    return train_adaptive(X, y, y.max() + 1, groups, n_members, strength, rng)
+
+
+def with_shortcut(n_rows, agreement, seed):
+    """A few columns tell the class, and many tell an attribute that mostly agrees with it."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=n_rows)
+    attribute = np.where(rng.random(n_rows) < agreement, y, 1 - y)
+    X = rng.normal(size=(n_rows, 140))
+    X[:, :4] += 1.5 * y[:, None]
+    X[:, 4:24] += 1.5 * attribute[:, None]
+    return X, y, attribute
+
+
+def worst_group(model):
+    X, y, attribute = with_shortcut(4000, 0.5, seed=1)
+    right = model.predict_proba(X).argmax(axis=1) == y
+    return min(right[2 * y + attribute == cell].mean() for cell in range(4))
+
+
+@pytest.mark.parametrize(("given", "noise"), [(False, 0), (False, 0.05), (True, 0)])
+def test_beats_logistic_regression_on_the_minority(given, noise):
+    X, y, attribute = with_shortcut(2000, 0.95, seed=0)
+    y = y ^ (np.random.default_rng(2).random(len(y)) < noise)
+    head = fit(X, y, attribute if given else None)
+    assert head.strength > 0
+    assert worst_group(head) > worst_group(LogisticRegression().fit(X, y)) + 0.05
+
+
+def test_probabilities_are_those_of_balanced_classes():
+    rng = np.random.default_rng(0)
+    y = (rng.random(3000) < 0.2).astype(int)
+    X = rng.normal(size=(3000, 1)) + 2 * y[:, None] - 1
+    grid = np.linspace(-2, 2, 9)
+    found = fit(X, y, strength=0).predict_proba(grid[:, None])[:, 1]
+    np.testing.assert_allclose(found, expit(2 * grid), atol=0.05)
+
+
+def test_a_curved_boundary_is_learned_in_any_units():
+    X, y = make_circles(600, noise=0.08, factor=0.5, random_state=0)
+    X = np.column_stack([X * [1e7, 1e-6] + [1e9, 0], np.full(600, 0.1)])
+    X.flags.writeable = False
+    head = fit(X[:400], y[:400])
+    probabilities = head.predict_proba(X[400:])
+    assert np.mean(probabilities.argmax(axis=1) == y[400:]) > 0.95
+    for copy in (AdaptiveHead.from_state(head.state()), pickle.loads(pickle.dumps(head))):
+        np.testing.assert_allclose(copy.predict_proba(X[400:401]), probabilities[:1], atol=1e-9)
+
+
+@pytest.mark.parametrize("n_members", [1, 7])
+def test_probabilities_are_a_softmax_of_distances_to_prototypes(n_members):
+    X, y = make_blobs(120, random_state=1)
+    head = fit(X, y, n_members=n_members)
+    assert head.prototypes.shape[:2] == (n_members, 3)
+    distances = ((head.embed(X)[:, None, None] - head.prototypes) ** 2).sum(axis=3)
+    expected = softmax(-head.sharpness * distances, axis=2).mean(axis=1)
+    np.testing.assert_allclose(head.predict_proba(X), expected, atol=1e-8)
+    assert np.mean(expected.argmax(axis=1) == y) > 0.95
+
+
+@pytest.mark.parametrize("strength", [None, 1.0])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("counts", [(1, 1), (5, 4, 1), (200, 1), (1, 40, 40)])
+@pytest.mark.parametrize("slope", [0.0, 1.0])
+def test_tiny_classes_and_constant_columns(counts, slope, grouped, strength):
+    y = np.repeat(np.arange(len(counts)), counts)
+    X = slope * y[:, None].astype(np.float32)
+    head = fit(X, y, np.arange(len(y)) % 2 if grouped else None, strength=strength)
+    np.testing.assert_allclose(head.predict_proba(X).sum(axis=1), 1)
+    if slope:
+        np.testing.assert_array_equal(head.predict_proba(X).argmax(axis=1), y)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        ([0, 0], {}, "two or more"),
+        ([0, 1], {"n_members": 0}, "members"),
+        ([0, 1], {"strength": -1}, "strength"),
+    ],
+)
+def test_bad_input_names_its_cause(labels, options, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(np.eye(2), np.array(labels), **options)
+
+
+def test_the_solvers_agree_with_scikit_learn():
+    X, y = make_blobs(90, 4, cluster_std=6, random_state=0)
+    points = linear_space(X).transform(X)
+    weights = np.random.default_rng(0).dirichlet(np.full(90, 5))
+    slopes, offsets = fit_softmax(points, y, 3, weights[None], 0.01)
+    reference = LogisticRegression(C=100, tol=1e-8).fit(points, y, weights)
+    found = softmax(points @ slopes[0].T + offsets[0], axis=1)
+    np.testing.assert_allclose(found, reference.predict_proba(points), atol=0.01)
+
+    left_out = LeaveOneOutRidge(points, weights, 0.3).predict(y[:, None].astype(float))
+    refit = Ridge(0.3).fit(points[1:], y[1:], weights[1:])
+    np.testing.assert_allclose(left_out[0], refit.predict(points[:1]))
