@@ -51,7 +51,7 @@ class Judge:
     def recalls(self, logits: Floats) -> Floats:
         """The accuracy on each class that has rows here."""
         right = logits.argmax(axis=1) == self.codes
-        return np.bincount(self.codes, right * self._weights)[np.unique(self.codes)]
+        return np.bincount(self.codes, right * self._weights).astype(float)[np.unique(self.codes)]
 
     def worst_groups(self, logits: Floats) -> float:
         """A smooth minimum of the groups' accuracies, as a mean over the partitions."""
@@ -77,7 +77,8 @@ class Judge:
 
         def objective(shifts: Floats) -> tuple[float, Floats]:
             error, gradient = self._worst_error(logits / spread + shifts)
-            return error + OFFSET_PENALTY * shifts @ shifts, gradient + 2 * OFFSET_PENALTY * shifts
+            cost = OFFSET_PENALTY * float(shifts @ shifts)
+            return error + cost, gradient + 2 * OFFSET_PENALTY * shifts
 
         start = np.zeros(logits.shape[1])
         best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 15})

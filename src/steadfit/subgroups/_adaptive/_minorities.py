@@ -41,7 +41,7 @@ def no_emphasis(n_rows: int) -> Emphasis:
 
 def known_minorities(cells: Ints) -> Emphasis:
     """Strength one gives a class's groups equal weight, short of resting on a row or two."""
-    return Emphasis(np.bincount(cells)[cells] + float(GROUP_FLOOR), np.ones(len(cells)))
+    return Emphasis(np.bincount(cells)[cells].astype(float) + GROUP_FLOOR, np.ones(len(cells)))
 
 
 def label_trust(own_probability: Floats, n_classes: int) -> Floats:

@@ -16,7 +16,7 @@ N_FOLDS = 4
 PENALTIES = 1e-2 / 5.0 ** np.arange(6)
 STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8)
 GROUP_STRENGTHS = (1.0, 0.5, 0.0)
-# What a correction may cost the mean and the worst class, unless discovered groups gain more.
+# What a correction may cost the mean and the worst class, or half of the discovered groups' gain.
 ACCURACY_BUDGET = 0.02
 SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
 N_LANDMARKS = 600
@@ -118,7 +118,9 @@ def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> f
         logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in emphases], 0)
         gain = trial.judge.worst_groups(logits) - worst
         now = trial.judge.recalls(logits)
-        if max(recalls.mean() - now.mean(), recalls.min() - now.min()) > max(ACCURACY_BUDGET, gain):
+        if max(recalls.mean() - now.mean(), recalls.min() - now.min()) > max(
+            ACCURACY_BUDGET, gain / 2
+        ):
             break
         if gain >= 0:
             chosen = strength
