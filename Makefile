@@ -26,5 +26,5 @@ $(BIN)/python:
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet --editable ".[dev,backbones]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,backbones,distributed]"
 	touch $@

@@ -79,6 +79,14 @@ def _answers(result: SubgroupResult) -> list[str]:
     sentences = []
     for kind, groups in (("of your groups", result.groups), ("group found", result.discovered)):
         for worst in groups[:1]:
+            if groups is result.discovered and worst.interval[1] >= result.accuracy:
+                sentences.append(
+                    f"No group was found that is clearly worse than the overall accuracy of "
+                    f"{result.accuracy:.1%}. The weakest is {words.quoted(worst.name)}, at "
+                    f"{_figures_of(worst.accuracy, worst.interval)} on "
+                    f"{words.counted(worst.size, 'row')}."
+                )
+                continue
             sentence = (
                 f"The worst {kind} is {words.quoted(worst.name)}, with accuracy "
                 f"{_figures_of(worst.accuracy, worst.interval)} on "

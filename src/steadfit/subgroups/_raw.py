@@ -127,7 +127,10 @@ class BackboneClassifier(ClassifierMixin, BaseEstimator):
         if self.images:
             folder = Path(frame.attrs.get(FOLDER, ""))
             # A table saved on Windows spells its paths with backslashes.
-            return [folder / path.strip().replace("\\", "/") for path in columns[0]]
+            return [
+                folder / path.strip().replace("\\", "/") if path.strip() else None
+                for path in columns[0]
+            ]
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
     def _prediction_columns(self, X: Any) -> dict[str, np.ndarray]:
