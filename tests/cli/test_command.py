@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import steadfit
-from steadfit._core import main
 from steadfit._core import progress as _progress
+from steadfit.cli import main
 
 
 @pytest.fixture
