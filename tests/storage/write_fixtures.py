@@ -46,6 +46,7 @@ def main():
         (steadfit.ClusterwiseRegressor(2), {"y": y}),
         (steadfit.TargetShiftKernelRidge(**FEW_CENTRES), {"y": y, "X_new": new}),
         (steadfit.TargetShiftKernelClassifier(**FEW_CENTRES), {"y": levels}),
+        (steadfit.PrototypeEnsembleClassifier(n_members=2), {"y": levels}),
     ):
         path = folder / f"{type(model).__name__}.steadfit"
         if path.exists():

@@ -14,10 +14,11 @@ from steadfit.subgroups._adaptive._space import Space, kernel_space
 
 N_FOLDS = 4
 PENALTIES = 1e-2 / 5.0 ** np.arange(6)
-STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8)
+HIDDEN_PENALTIES = 1.6e-4 / 5.0 ** np.arange(4)
+STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 2.1)
 GROUP_STRENGTHS = (1.0, 0.5, 0.0)
-# What a correction may cost the mean and the worst class, or half of the discovered groups' gain.
-ACCURACY_BUDGET = 0.02
+# What a correction may cost in balanced accuracy, or a quarter of the discovered groups' gain.
+ACCURACY_BUDGET = 0.013
 SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
 N_LANDMARKS = 600
 
@@ -82,17 +83,16 @@ def choose_kernel(
 def choose_penalty(trial: Trial, weights: Floats, by_groups: bool) -> tuple[float, float]:
     """Relax the penalty while that clearly helps on held-out rows; return it and the loss.
 
-    With groups hidden the strongest penalties are not tried, as they favour shortcuts. Discovered
-    groups then count only when they gain much, as they also gain a little from a noisier fit.
+    With groups hidden the strongest penalties are not tried, as they favour shortcuts, and the
+    log loss decides, as discovered groups also gain from a merely noisier fit.
     """
-    chosen, least, best_worst = PENALTIES[0], np.inf, -np.inf
-    for penalty in PENALTIES if by_groups else PENALTIES[2:]:
+    chosen, least = PENALTIES[0], np.inf
+    for penalty in PENALTIES if by_groups else HIDDEN_PENALTIES:
         logits = trial.logits(weights, penalty)
-        worst = trial.judge.worst_groups(logits)
-        loss = 1 - worst if by_groups else trial.judge.log_loss(logits)
-        if loss > (0.97 if by_groups else 0.93) * least - 1e-3 and worst < best_worst + 0.025:
+        loss = 1 - trial.judge.worst_groups(logits) if by_groups else trial.judge.log_loss(logits)
+        if loss > (0.97 if by_groups else 0.93) * least - 1e-3:
             break
-        chosen, least, best_worst = penalty, loss, worst
+        chosen, least = penalty, loss
     return float(chosen), float(least)
 
 
@@ -117,13 +117,11 @@ def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> f
     for strength in STRENGTHS[1:]:
         logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in emphases], 0)
         gain = trial.judge.worst_groups(logits) - worst
-        now = trial.judge.recalls(logits)
-        if max(recalls.mean() - now.mean(), recalls.min() - now.min()) > max(
-            ACCURACY_BUDGET, gain / 2
-        ):
+        now, budget = trial.judge.recalls(logits), max(ACCURACY_BUDGET, gain / 4)
+        too_dear = recalls.mean() - now.mean() > budget
+        # The worst class may bear the cost of all classes, and no more.
+        too_dear |= recalls.min() - now.min() > len(recalls) * budget
+        if too_dear or gain < -ACCURACY_BUDGET:
             break
-        if gain >= 0:
-            chosen = strength
-        elif strength > chosen + 0.5:
-            break
+        chosen = strength
     return chosen
