@@ -1,5 +1,7 @@
 """`steadfit influence`."""
 
+from contextlib import ExitStack
+from glob import glob
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,6 +44,7 @@ def influence(
     share: float | None = None,
     seed: Seed = 0,
     where: Where = None,
+    scheduler: str | None = None,
     rows: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     table: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     output: OutputFlags = PRINT_ONLY,
@@ -85,25 +88,36 @@ def influence(
         Also find the largest move in each direction from removing this many rows.
     share
         The same for a share of the rows, such as 0.01.
+    scheduler
+        Run on Dask: a scheduler's address, or local to start a cluster here. DATA is then
+        Parquet, and may be a quoted pattern such as "data/*.parquet".
     rows
         Write the rows of each finding, with their own columns, to this CSV file.
     table
         Write a table for a paper's appendix to this .tex, .md or .csv file.
     """
-    check_outputs([output.report, rows, table], [data])
+    inputs = [data] if scheduler is None else [data, *map(Path, glob(str(data), recursive=True))]
+    check_outputs([output.report, rows, table], inputs)
+    if scheduler is not None and reading != DETECT_FORMAT:
+        raise InputError("--scheduler reads Parquet, which needs no flags for reading. Drop them.")
     if table is not None and table.suffix.lower() not in (".tex", ".md", ".csv"):
         raise InputError("--table writes a .tex, .md or .csv file. Use one of these endings.")
     if any("=" not in pair for pair in at or ()):
         raise InputError("--at takes COLUMN=VALUE, as in --at age=40.")
 
     from steadfit.influence import audit_terms
+    from steadfit.influence._distributed.cluster import parquet_on_cluster
     from steadfit.report._influence import influential_rows
     from steadfit.tables._export import csv_text
 
-    with gathered_warnings() as warnings, progress_bar() as progress:
+    with gathered_warnings() as warnings, progress_bar() as progress, ExitStack() as stack:
+        if scheduler is None:
+            frame = read(data, reading)
+        else:
+            frame = stack.enter_context(parquet_on_cluster(str(data), scheduler))
         audits = audit_terms(
             formula,
-            read(data, reading),
+            frame,
             terms=term or [None],
             at=dict(pair.split("=", 1) for pair in at) if at else None,
             family=family,
