@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from steadfit._core.errors import InputError
@@ -13,12 +14,24 @@ from steadfit._core.errors import InputError
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Write `content` (text as UTF-8) so that `path` holds all of it or stays as it was."""
     payload = content.encode("utf-8", "replace") if isinstance(content, str) else content
+    with drafted(path) as draft:
+        draft.write_bytes(payload)
+
+
+@contextmanager
+def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A name to write to. It becomes `path` if the block ends well, and is removed if not."""
     try:
         if _is_stream(Path(path)):
-            Path(path).write_bytes(payload)
+            with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
+                draft = Path(folder, "draft")
+                yield draft
+                with draft.open("rb") as source, Path(path).open("wb") as stream:
+                    shutil.copyfileobj(source, stream)
         else:
             # Writing through a link keeps the link.
-            _replace(Path(os.path.realpath(path)), payload)
+            with _replacing(Path(os.path.realpath(path))) as draft:
+                yield draft
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "
@@ -59,12 +72,13 @@ def check_outputs(
         earlier[identity] = path
 
 
-def _replace(target: Path, payload: bytes) -> None:
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
     draft = target.parent / f".steadfit-{secrets.token_hex(8)}.tmp"
     try:
-        with draft.open("xb") as stream:
-            stream.write(payload)
-            stream.flush()
+        draft.touch(exist_ok=False)
+        yield draft
+        with draft.open("rb+") as stream:
             os.fsync(stream.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)

@@ -1,12 +1,25 @@
 """`steadfit predict`."""
 
+import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from steadfit._core.outputs import check_outputs, write_atomically
+from steadfit._core.outputs import check_outputs
 from steadfit.cli._options import DETECT_FORMAT, DataFile, ReadFlags
 from steadfit.cli._steps import gathered_warnings, read_examples
 from steadfit.report._wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# "... in 3 rows ('a', 'b'). ..." or "3 of 90 rows ...".
+_COUNTED = re.compile(
+    r"(?P<before>Column `.*?` .*? in |)(?P<count>\d[\d,]*)(?P<of> of [\d,]+)? rows?"
+    r"(?P<examples> \(.*\)(?=\. ))?(?P<after>.*)",
+    re.DOTALL,
+)
 
 
 def predict(
@@ -35,23 +48,58 @@ def predict(
     check_outputs([out], [model, data, embeddings])
 
     from steadfit.storage import load
-    from steadfit.tables._write import with_columns, writer_for
+    from steadfit.tables._stream import batches_of
+    from steadfit.tables._write import output_format, with_columns, write_batches
 
-    as_bytes = writer_for(out)
+    output_format(out)
+    new_names: dict[str, str] = {}
     with gathered_warnings() as warnings:
         predictor = load(model)
-        frame, matrix = read_examples(data, reading, embeddings)
-        added = predictor._prediction_columns(frame if matrix is None else matrix)
-    table, names = with_columns(frame, added)
-    write_atomically(out, as_bytes(table))
+        batches = None if embeddings else batches_of(data)
+        if batches is None:
+            frame, matrix = read_examples(data, reading, embeddings)
+            n_rows = len(frame)
+        else:
+            matrix, n_rows = None, batches.n_rows
+        source = batches or [frame]
 
+        def predicted() -> Iterator["pd.DataFrame"]:
+            for batch in source:
+                added = predictor._prediction_columns(batch if matrix is None else matrix)
+                table, names = with_columns(batch, added)
+                new_names.update(zip(added, names, strict=True))
+                yield table
+
+        write_batches(out, predicted(), source)
+
+    if batches is not None:
+        warnings = _added_up(warnings, n_rows)
     warnings += [
         f"The data already have a column `{wanted}`, so the new one is `{name}`."
-        for wanted, name in zip(added, names, strict=True)
+        for wanted, name in new_names.items()
         if name != wanted
     ]
     for warning in dict.fromkeys(warnings):
         print(f"Warning: {printable(warning)}", file=sys.stderr)
-    rows = "1 row" if len(table) == 1 else f"{len(table):,} rows"
-    listed = ", ".join(f"`{name}`" for name in names)
-    print(printable(f"Wrote {rows} to {out}, adding {listed}."), file=sys.stderr)
+    listed = ", ".join(f"`{name}`" for name in new_names.values())
+    print(printable(f"Wrote {_rows(n_rows)} to {out}, adding {listed}."), file=sys.stderr)
+
+
+def _added_up(warnings: list[str], n_rows: int) -> list[str]:
+    """Each warning that counts the rows of a batch, once, with the count for the whole file."""
+    merged = []
+    alike: dict[tuple[str, str], list[re.Match[str]]] = {}
+    for warning in warnings:
+        if parts := _COUNTED.fullmatch(warning):
+            alike.setdefault((parts["before"], parts["after"]), []).append(parts)
+        else:
+            merged.append(warning)
+    for (before, after), found in alike.items():
+        count = sum(int(parts["count"].replace(",", "")) for parts in found)
+        rows = f"{count:,} of {n_rows:,} rows" if found[0]["of"] else _rows(count)
+        merged.append(f"{before}{rows}{found[0]['examples'] or ''}{after}")
+    return merged
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

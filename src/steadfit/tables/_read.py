@@ -12,7 +12,7 @@ from steadfit.tables._frames import FILE_ROW, as_frame
 from steadfit.tables._options import ReadOptions
 from steadfit.tables._typed_files import read_labelled, read_parquet
 
-__all__ = ["ReadOptions", "read_table"]
+__all__ = ["ReadOptions", "file_format", "read_table"]
 
 _DETECT_EVERYTHING = ReadOptions()
 _FORMAT_BY_SIGNATURE = {
@@ -57,7 +57,7 @@ def read_table(
 
 
 def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
-    kind = _format(path)
+    kind = file_format(path)
     if kind in {"Parquet", "Stata", "SPSS"}:
         frame = (
             read_parquet(path) if kind == "Parquet" else read_labelled(path, kind, options.encoding)
@@ -80,7 +80,7 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
     return pd.DataFrame(series, index=index, copy=False)
 
 
-def _format(path: Path) -> str:
+def file_format(path: Path) -> str:
     # A pipe can be read only once, so it is taken to be text.
     if path.is_fifo() or path.is_char_device():
         return "text"

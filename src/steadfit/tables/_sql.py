@@ -38,6 +38,14 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def file_literal(path: Path) -> str:
     """DuckDB reads every file name as a pattern, so `a[1].csv` would otherwise be `a1.csv`."""
     return literal(glob.escape(str(path.resolve())))
+
+
+def parquet_source(path: Path) -> str:
+    return f"read_parquet({file_literal(path)}, hive_partitioning = false)"

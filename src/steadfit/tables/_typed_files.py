@@ -8,16 +8,17 @@ import pandas as pd
 from steadfit._core.errors import InputError
 from steadfit.tables._options import check_size
 
+PANDAS_INDEX = "__index_level_0__"
+
 
 def read_parquet(path: Path) -> pd.DataFrame:
     import duckdb
 
-    from steadfit.tables._sql import connect, file_literal
+    from steadfit.tables._sql import connect, parquet_source
 
-    source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     try:
         with connect(may_read_files=True) as connection:
-            table = connection.sql(f"SELECT * FROM {source}")
+            table = connection.sql(f"FROM {parquet_source(path)}")
             [(n_rows,)] = table.count("*").fetchall()
             check_size(n_rows, len(table.columns))
             frame = table.df()
@@ -25,7 +26,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
         raise InputError(
             f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Export it again."
         ) from error
-    return frame.drop(columns="__index_level_0__", errors="ignore")
+    return frame.drop(columns=PANDAS_INDEX, errors="ignore")
 
 
 def read_labelled(path: Path, program: str, encoding: str | None) -> pd.DataFrame:
