@@ -12,6 +12,9 @@ from steadfit.subgroups._adaptive._rows import balanced, margins, members_of, ra
 
 SHORTCUT_PENALTY = 0.3
 TAIL_SHARE = 0.07
+TAIL_RARITY = 9
+# Divided by the number of classes, the share of members that favour the coherent tail.
+TAIL_MEMBERS = 5 / 3
 TAIL_WIDTH = 96
 TAIL_STEPS = 10
 TAIL_MAX_CLASSES = 4
@@ -65,10 +68,12 @@ def hidden_minorities(
     coherent = np.empty(len(codes))
     for rows in members_of(codes):
         coherent[rows] = _coherent_tail(points[rows, :TAIL_WIDTH], ranks[rows], trust[rows])
-    share = 1 / n_classes
+    share = TAIL_MEMBERS / n_classes
+    # A step and not a slope, so that the whole tail gains and not just its most extreme rows.
+    in_tail = expit((TAIL_SHARE - coherent) / 0.01)
     return [
         Emphasis(ranks + RANK_FLOOR, trust, 1 - share),
-        Emphasis(coherent + RANK_FLOOR, trust, share),
+        Emphasis(1 / (1 + TAIL_RARITY * in_tail), np.sqrt(trust), share),
     ]
 
 
