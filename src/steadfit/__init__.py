@@ -17,6 +17,7 @@ from steadfit._version import __version__
 
 if TYPE_CHECKING:
     from steadfit import influence, rules, shift, subgroups
+    from steadfit._joins import audit_rule, audit_under_shift
     from steadfit.influence import audit, audit_terms
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
     from steadfit.shift import (
@@ -46,8 +47,10 @@ __all__ = [
     "TargetShiftKernelRidge",
     "__version__",
     "audit",
+    "audit_rule",
     "audit_subgroups",
     "audit_terms",
+    "audit_under_shift",
     "estimate_target_shift",
     "influence",
     "load",
@@ -71,6 +74,8 @@ _HOMES = {
     "BackboneClassifier": "subgroups",
     "PrototypeEnsembleClassifier": "subgroups",
     "audit_subgroups": "subgroups",
+    "audit_rule": "_joins",
+    "audit_under_shift": "_joins",
     "load": "storage",
     "save": "storage",
 }

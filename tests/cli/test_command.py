@@ -134,7 +134,7 @@ def test_ctrl_c_leaves_an_earlier_report_alone(run, trial, tmp_path, monkeypatch
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("steadfit.influence.audit_terms", interrupt)
+    monkeypatch.setattr("steadfit.influence.audit", interrupt)
     (tmp_path / "audit.html").write_text("earlier")
     code, out, err = run("influence", trial, "y ~ x", "--report", tmp_path / "audit.html")
     assert (code, out) == (130, "")
@@ -176,7 +176,11 @@ def test_demo(run):
     from sklearn.datasets import load_diabetes
 
     code, out, _ = run("demo", "--json")
-    flip = json.loads(out)["sign_flip"]
+    shown = json.loads(out)
+    assert shown["rules"]["n_rules"] > 1
+    assert shown["shift"]["has_changed"]
+    assert shown["subgroups"]["discovered"]
+    flip = shown["influence"]["sign_flip"]
     kept = load_diabetes(as_frame=True, scaled=False).frame.drop(flip["rows"])
     design = kept[["s6", "age", "sex", "bmi", "bp"]].assign(intercept=1)
     assert code == 0

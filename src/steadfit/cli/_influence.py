@@ -1,9 +1,10 @@
 """`steadfit influence`."""
 
 from contextlib import ExitStack
+from functools import partial
 from glob import glob
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -18,6 +19,7 @@ from steadfit.cli._options import (
     OutputFlags,
     ReadFlags,
     Seed,
+    Shift,
     Where,
 )
 from steadfit.cli._steps import deliver, gathered_warnings, read, read_settings
@@ -25,7 +27,7 @@ from steadfit.cli._steps import deliver, gathered_warnings, read, read_settings
 
 def influence(
     data: DataFile,
-    formula: str,
+    formula: str | None = None,
     /,
     *,
     term: list[str] | None = None,
@@ -44,6 +46,9 @@ def influence(
     share: float | None = None,
     seed: Seed = 0,
     where: Where = None,
+    shift: Shift = None,
+    model: Path | None = None,
+    rule: int = 0,
     scheduler: str | None = None,
     rows: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     table: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
@@ -91,13 +96,23 @@ def influence(
     scheduler
         Run on Dask: a scheduler's address, or local to start a cluster here. DATA is then
         Parquet, and may be a quoted pattern such as "data/*.parquet".
+    model
+        In place of FORMULA, a file saved by `rules`: audit one rule, with its rows held fixed.
+    rule
+        That rule's number.
     rows
         Write the rows of each finding, with their own columns, to this CSV file.
     table
         Write a table for a paper's appendix to this .tex, .md or .csv file.
     """
     inputs = [data] if scheduler is None else [data, *map(Path, glob(str(data), recursive=True))]
-    check_outputs([output.report, rows, table], inputs)
+    check_outputs([output.report, rows, table], [*inputs, shift, model])
+    if (formula is None) == (model is None):
+        raise InputError(
+            'Give either a FORMULA such as "y ~ x", or --model. See `steadfit influence --help`.'
+        )
+    if sum(each is not None for each in (shift, model, scheduler)) > 1:
+        raise InputError("Give only one of --shift, --model and --scheduler.")
     if scheduler is not None and reading != DETECT_FORMAT:
         raise InputError("--scheduler reads Parquet, which needs no flags for reading. Drop them.")
     if table is not None and table.suffix.lower() not in (".tex", ".md", ".csv"):
@@ -105,7 +120,7 @@ def influence(
     if any("=" not in pair for pair in at or ()):
         raise InputError("--at takes COLUMN=VALUE, as in --at age=40.")
 
-    from steadfit.influence import audit_terms
+    from steadfit.influence import AuditTable
     from steadfit.influence._distributed.cluster import parquet_on_cluster
     from steadfit.report._influence import influential_rows
     from steadfit.tables._export import csv_text
@@ -115,10 +130,8 @@ def influence(
             frame = read(data, reading)
         else:
             frame = stack.enter_context(parquet_on_cluster(str(data), scheduler))
-        audits = audit_terms(
-            formula,
-            frame,
-            terms=term or [None],
+        audit = partial(
+            _auditor(formula, frame, read(shift, reading) if shift else None, model, rule),
             at=dict(pair.split("=", 1) for pair in at) if at else None,
             family=family,
             controls=controls,
@@ -136,6 +149,7 @@ def influence(
             random_state=seed,
             progress=progress,
         )
+        audits = AuditTable(tuple(audit(term=each) for each in term or [None]))
     files = {} if rows is None else {rows: csv_text(influential_rows(audits.results))}
     if table is not None:
         writers = {
@@ -146,3 +160,14 @@ def influence(
         files[table] = writers[table.suffix.lower()]()
     summary = (audits if len(audits) > 1 else audits[0]).summary()
     deliver(summary.with_input(read_settings(data, reading), warnings), output, files)
+
+
+def _auditor(formula: str | None, frame: Any, new: Any, model: Path | None, rule: int) -> Any:
+    """The kind of audit that the flags ask for, waiting for its options."""
+    import steadfit
+
+    if model is not None:
+        return partial(steadfit.audit_rule, steadfit.load(model), frame, rule)
+    if new is not None:
+        return partial(steadfit.audit_under_shift, str(formula), frame, new)
+    return partial(steadfit.audit, formula, frame)

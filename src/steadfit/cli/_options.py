@@ -18,6 +18,10 @@ Where = Annotated[
 Save = Annotated[
     Path | None, Parameter(help="Write the model to this file, for `predict`.", group=OUTPUT)
 ]
+Shift = Annotated[
+    Path | None,
+    Parameter(help="A file of unlabelled new rows: correct for their outcome mix."),
+]
 Seed = Annotated[int, Parameter(help="The seed of everything random.")]
 
 

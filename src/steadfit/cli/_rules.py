@@ -15,9 +15,10 @@ from steadfit.cli._options import (
     ReadFlags,
     Save,
     Seed,
+    Shift,
     Where,
 )
-from steadfit.cli._steps import deliver, gathered_warnings, read_settings, read_supervised
+from steadfit.cli._steps import deliver, gathered_warnings, read, read_settings, read_supervised
 
 
 def rules(
@@ -27,6 +28,7 @@ def rules(
     target: str,
     rules: str = "auto",
     router: Literal["regions", "proxy"] = "regions",
+    shift: Shift = None,
     seed: Seed = 0,
     where: Where = None,
     columns: FeatureFlags = ALL_FEATURES,
@@ -49,7 +51,7 @@ def rules(
         regions gives each rule explicit borders. proxy routes by a neural network, which predicts
         better and explains less.
     """
-    check_outputs([output.report, save], [data])
+    check_outputs([output.report, save], [data, shift])
     if not rules.isdecimal() and rules not in ("auto", "coverage"):
         raise InputError(f"--rules takes a number, auto or coverage; got {rules!r}.")
 
@@ -64,10 +66,22 @@ def rules(
         count = int(rules) if rules.isdecimal() else rules
         model = kind(count, random_state=seed, progress=progress)
         train = slice(None) if table.is_test is None else ~table.is_test
-        model.fit(table.features[train], table.target[train])
+        features, labels, weights = table.features[train], table.target[train], None
+        if shift is not None:
+            from steadfit.shift import estimate_target_shift
+
+            new = read(shift, reading)
+            weights = estimate_target_shift(
+                features, labels, new, "continuous", random_state=seed, progress=progress
+            ).weights
+        model.fit(features, labels, sample_weight=weights)
         if table.is_test is not None:
             truth = numeric_target(table.target[table.is_test], int(table.is_test.sum()))
             error = root_mean_squared_error(truth, model.predict(table.features[table.is_test]))
             model.result_ = replace(model.result_, test_rmse=float(error))
-    settings = read_settings(data, reading) | {"where": where, **vars(columns)}
+    settings = read_settings(data, reading) | {
+        "where": where,
+        "shift": shift and shift.name,
+        **vars(columns),
+    }
     deliver(model.summary().with_input(settings, warnings), output, model=(model, save))

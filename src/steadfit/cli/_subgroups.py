@@ -14,6 +14,7 @@ from steadfit.cli._options import (
     ReadFlags,
     Save,
     Seed,
+    Shift,
     Where,
 )
 from steadfit.cli._steps import deliver, gathered_warnings, read_examples, read_settings
@@ -33,6 +34,7 @@ def subgroups(
     backbone: str | None = None,
     finetune: bool = False,
     preset: Literal["adaptive", "paper", "authors"] = "adaptive",
+    shift: Shift = None,
     seed: Seed = 0,
     where: Where = None,
     columns: FeatureFlags = ALL_FEATURES,
@@ -70,7 +72,7 @@ def subgroups(
     preset
         adaptive, or DPE as in the paper's text or the authors' code.
     """
-    check_outputs([output.report, save], [data, embeddings])
+    check_outputs([output.report, save], [data, embeddings, shift])
     images = images or ("path" if data.is_dir() else None)
     if sum(map(bool, (text, images, embeddings, columns.features))) > 1:
         raise InputError("Give only one of --text, --images, --embeddings and --features.")
@@ -116,6 +118,34 @@ def subgroups(
             predictions=column(predictions),
         )
         result = run_study(study, model)
-    given = {"group": group, "report_group": report_group, "where": where, **vars(columns)}
+        if shift is not None:
+            new, new_matrix = read_examples(shift, reading)
+            model = _for_new_mix(model, study, new if new_matrix is None else new_matrix, warnings)
+    given = {
+        "group": group,
+        "report_group": report_group,
+        "where": where,
+        "shift": shift and shift.name,
+        **vars(columns),
+    }
     summary = result.summary().with_input(read_settings(data, reading) | given, warnings)
     deliver(summary, output, model=(model, save))
+
+
+def _for_new_mix(model: Any, study: Any, new: Any, notes: list[str]) -> Any:
+    """The model with its probabilities moved to the class shares estimated for `new`."""
+    from steadfit.shift import estimate_target_shift
+
+    head, inputs, labels = getattr(model, "head_", model), study.inputs, study.labels
+    if head is not model:
+        (inputs, usable), (new, _) = model.embed(inputs), model.embed(new)
+        labels = labels[usable]
+    known = labels.isin(head.classes_).to_numpy()
+    mix = estimate_target_shift(
+        inputs[known], labels[known], new, "classes", random_state=head.random_state
+    )
+    notes.append(f"{mix.summary().answer} The saved model uses that mix; the figures here do not.")
+    if head is model:
+        return head.with_class_mix(mix.proportions)
+    model.head_ = head.with_class_mix(mix.proportions)
+    return model

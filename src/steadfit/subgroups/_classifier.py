@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from copy import copy
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from steadfit._core.errors import DataWarning, InputError
 from steadfit._core.options import generator, require_choice
@@ -28,7 +30,7 @@ _BLOCK = 8_192
 class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
     """An ensemble of members, each with one prototype a class, that aims at the worst group.
 
-    Its probabilities treat the classes as equally common; `steadfit.shift.adjust_probabilities`
+    Its probabilities treat the classes as equally common; `with_class_mix`
     moves them to any other mix.
 
     Args:
@@ -90,7 +92,21 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
 
     def predict_proba(self, X: Any) -> Floats:
         features = self._encode(X)
-        return self._head.predict_proba(features)
+        chances = self._head.predict_proba(features)
+        if self.class_mix_ is None:
+            return chances
+        chances = np.maximum(chances, 1e-300) * self.class_mix_
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def with_class_mix(self, proportions: Any) -> Self:
+        """A copy whose probabilities assume these shares of `classes_`, and not equal ones."""
+        check_is_fitted(self)
+        shares = np.asarray(proportions, dtype=float)
+        if shares.shape != self.classes_.shape or not (shares.min() >= 0 < shares.sum() < np.inf):
+            raise InputError(f"Give {len(self.classes_)} shares of at least 0, in class order.")
+        moved = copy(self)
+        moved.class_mix_ = shares / shares.sum()
+        return moved
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -126,6 +142,7 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
 
     def _adopt(self, classes: np.ndarray, head: Head) -> None:
         self.classes_, self._head, self.prototypes_ = classes, head, head.prototypes
+        self.class_mix_: Floats | None = None
         self.n_members_, self.strength_ = len(head.prototypes), getattr(head, "strength", None)
         lengths = np.linalg.norm(head.prototypes, axis=2, keepdims=True)
         directions = head.prototypes / np.where(lengths > 0, lengths, 1)
@@ -138,6 +155,7 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
             "classes": self.classes_,
+            "class_mix": self.class_mix_,
             "is_adaptive": isinstance(self._head, AdaptiveHead),
             "head": self._head.state(),
         }
@@ -146,6 +164,7 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
         super()._restore(state)
         kind = AdaptiveHead if state["is_adaptive"] else DpeHead
         self._adopt(state["classes"], kind.from_state(state["head"]))
+        self.class_mix_ = state["class_mix"]
 
 
 def class_problem(classes: np.ndarray, codes: Ints) -> str | None:
