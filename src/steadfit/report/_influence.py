@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from steadfit.influence._result import AuditResult, Finding, Move, Removal
 from steadfit.report import _wording as words
+from steadfit.report._influence_descriptions import describe_sets, in_words
 from steadfit.report._influence_figures import figures
 from steadfit.report._influence_sentences import (
     LABELS,
@@ -27,6 +28,8 @@ from steadfit.report._summary import Block, Column, Paragraph, Section, Summary,
 if TYPE_CHECKING:
     import pandas as pd
 
+    from steadfit.describe import Description
+
 _MAX_NAMES = 12
 
 
@@ -40,6 +43,9 @@ def summarize(result: AuditResult) -> Summary:
         sections.append(
             Section("Is it surprising?", [Paragraph(surprise(result, result.surprise))])
         )
+    descriptions = describe_sets(result)
+    if descriptions:
+        sections.append(Section("In words", in_words(result, descriptions)))
     if found_sets(result):
         sections.append(Section("The rows", _rows(result)))
     return Summary(
@@ -51,7 +57,7 @@ def summarize(result: AuditResult) -> Summary:
         sections=sections,
         guarantees=guarantees(result),
         settings=result.settings,
-        payload=partial(_payload, result),
+        payload=partial(_payload, result, descriptions),
     )
 
 
@@ -184,11 +190,12 @@ def _rows(result: AuditResult) -> list[Block]:
     return blocks
 
 
-def _payload(result: AuditResult) -> dict[str, Any]:
+def _payload(result: AuditResult, descriptions: Mapping[str, Description]) -> dict[str, Any]:
     payload: dict[str, Any] = public_fields(result) | {"is_significant": result.is_significant}
     for name, removal in removals(result).items():
         payload[name] = public_fields(removal)
         payload[name]["file_rows"] = file_rows_at(result._data, removal.rows)
+        payload[name]["description"] = descriptions.get(name)
         if isinstance(removal, Finding):
             payload[name]["is_minimal"] = removal.is_minimal
     return payload

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _MAX_FEATURES = 60
 
 
 def summarize(result: RulesResult) -> Summary:
-    evidence: list[Block] = [_overview(result), _coefficients(result)]
+    evidence: list[Block] = [_overview(result), *_in_words(result), _coefficients(result)]
     if result.borders is not None and result.rule_of_region is not None:
         evidence.append(_borders(result, result.borders, result.rule_of_region.tolist()))
     if result.n_rules > MAX_RULES_SHOWN:
@@ -40,8 +40,21 @@ def summarize(result: RulesResult) -> Summary:
             "Rows well outside the training range are held near it, and marked as extrapolated.",
         ],
         settings=result.settings,
-        payload=partial(public_fields, result),
+        payload=partial(_payload, result),
     )
+
+
+def _payload(result: RulesResult) -> dict[str, Any]:
+    return public_fields(result) | {"description": result.description}
+
+
+def _in_words(result: RulesResult) -> list[Paragraph]:
+    descriptions = result.description
+    return [
+        Paragraph(f"Rule {rule}: {description}.")
+        for rule in largest_rules(result)
+        if (description := descriptions[rule])
+    ]
 
 
 def _answer(result: RulesResult) -> str:

@@ -11,7 +11,16 @@ from steadfit.report import _figures as style
 from steadfit.report import _wording as words
 from steadfit.report._json import public_fields
 from steadfit.report._rows import rows_table
-from steadfit.report._summary import Block, Column, Figure, Gallery, Section, Summary, Table
+from steadfit.report._summary import (
+    Block,
+    Column,
+    Figure,
+    Gallery,
+    Paragraph,
+    Section,
+    Summary,
+    Table,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +48,7 @@ def summarize(result: SubgroupResult) -> Summary:
     sections = [
         Section("The picture", pictures),
         Section("The evidence", [_table(title, groups) for title, groups in kinds.items()]),
+        Section("In words", _in_words(result)),
         Section(
             "Typical members",
             _examples(result, {group.name: group.typical_rows for group in result.discovered}),
@@ -67,6 +77,14 @@ def summarize(result: SubgroupResult) -> Summary:
 
 def _payload(result: SubgroupResult) -> dict[str, Any]:
     return {"cost": result.cost} | public_fields(result)
+
+
+def _in_words(result: SubgroupResult) -> list[Block]:
+    return [
+        Paragraph(f"{words.quoted(group.name)}, within its class: {group.description}.")
+        for group in result.discovered
+        if group.description
+    ]
 
 
 def _figures_of(accuracy: float | None, interval: tuple[float, float] | None) -> str:
@@ -98,10 +116,11 @@ def _answers(result: SubgroupResult) -> list[str]:
     if not sentences:
         sentences.append(f"No failing group was found; accuracy is {result.accuracy:.1%} overall.")
     if result.cost is not None and result.cost_interval is not None:
-        low, high = (100 * end for end in result.cost_interval)
+        sign, word = (-1, "gain") if result.cost < 0 else (1, "cost")
+        low, high = sorted(100 * sign * end for end in result.cost_interval)
         sentences.append(
             f"The repair takes average accuracy from {result.accuracy:.1%} to "
-            f"{result.repaired_accuracy:.1%}: a cost of {100 * result.cost:.1f} points "
+            f"{result.repaired_accuracy:.1%}: a {word} of {100 * abs(result.cost):.1f} points "
             f"({low:.1f} to {high:.1f})."
         )
         if result.groups:

@@ -17,6 +17,7 @@ from steadfit._core.options import generator, require_choice, settings_of
 from steadfit._core.progress import reporting
 from steadfit._core.types import Floats, Ints, Mask, Progress, no_progress
 from steadfit.rules import _diagnostics as diagnostics
+from steadfit.rules._descriptions import describe_rules
 from steadfit.rules._result import RulesResult, _Sample
 from steadfit.rules._rule_set import Data, OneLine, RuleSet, Training, predict
 from steadfit.rules._scaling import Scaling
@@ -206,6 +207,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
             )
         lines, borders = scaling.restore_lines(rules.lines), getattr(rules, "borders", None)
         some = rng.permutation(len(raw))[:_ROWS_DESCRIBED]
+        shares = np.bincount(routes, weights, n_rules) / weights.sum()
         return RulesResult(
             target=target_name,
             feature_names=list(self._encoder.feature_names),
@@ -213,7 +215,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
             n_obs=len(target),
             coef=lines[:, :-1],
             intercept=lines[:, -1],
-            shares=np.bincount(routes, weights, n_rules) / weights.sum(),
+            shares=shares,
             usual_ranges=diagnostics.usual_ranges(raw[some], routes[some], n_rules),
             borders=None if borders is None else scaling.on_raw_features(borders),
             rule_of_region=getattr(rules, "rule_of_region", None),
@@ -226,6 +228,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
             rmse_by_n_rules=selection.errors * unit if len(selection.errors) else None,
             warnings=doubts,
             settings=settings_of(self),
+            _descriptions=describe_rules(self._encoder, raw, routes, shares),
             _sample=_Sample(raw[some[:_ROWS_PICTURED]], routes[some[:_ROWS_PICTURED]]),
         )
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from steadfit._core.display import Displayable
+from steadfit.describe import Description
 
 if TYPE_CHECKING:
     from steadfit._core.types import Floats, Ints
@@ -51,7 +52,14 @@ class RulesResult(Displayable):
     """The error with 1, 2, ... rules, when their number was chosen from the data."""
     warnings: list[str]
     settings: Mapping[str, Any]
+    _descriptions: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     _sample: _Sample | None = None
+
+    @property
+    def description(self) -> list[Description | None]:
+        """Each rule's training rows in words. None for a lone rule, and past the 20 largest."""
+        states = (self._descriptions.get(rule) for rule in range(self.n_rules))
+        return [None if state is None else Description._from_state(state) for state in states]
 
     def summary(self) -> Summary:
         from steadfit.report._rules import summarize

@@ -1,6 +1,7 @@
 """The audit: on which groups does a classifier do worst, before and after the repair?"""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from steadfit._core.errors import InputError
 from steadfit._core.options import generator
 from steadfit._core.types import Floats, Ints, Mask
+from steadfit.describe import describe_rows
 from steadfit.subgroups._classifier import (
     MIN_CLASS_ROWS,
     PrototypeEnsembleClassifier,
@@ -78,6 +80,8 @@ def audit_subgroups(
             discover(points, codes, before, is_discovery, max_groups, seed), start=1
         )
     ]
+    if isinstance(table, pd.DataFrame):
+        discovered = described(discovered, table, np.arange(len(codes)), codes)
     return SubgroupResult(
         target=str(getattr(y, "name", None) or "y"),
         n_obs=len(codes),
@@ -91,6 +95,23 @@ def audit_subgroups(
         settings={"max_groups": max_groups, "alpha": alpha, "random_state": random_state},
         _data=table if isinstance(table, pd.DataFrame) else None,
     )
+
+
+def described(
+    groups: list[Subgroup],
+    table: pd.DataFrame,
+    audited: Ints,
+    labels: np.ndarray,
+    exclude: Sequence[str] = (),
+) -> list[Subgroup]:
+    """Each group against the rest of its class. `labels` are those of the `audited` rows."""
+
+    def in_words(group: Subgroup) -> Subgroup:
+        among = audited[labels == labels[np.argmax(audited == group.rows[0])]]
+        description = describe_rows(table, group.rows, among=among, exclude=exclude)
+        return replace(group, description=description)
+
+    return [in_words(group) for group in groups]
 
 
 def cross_fit(model: Any, features: Any, labels: np.ndarray, groups: Any = None) -> np.ndarray:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from steadfit._core.types import Floats, Ints
+    from steadfit.describe import Description
     from steadfit.report._summary import Summary
 
 
@@ -31,6 +32,8 @@ class Subgroup:
     interval: tuple[float, float]
     repaired_accuracy: float | None
     repaired_interval: tuple[float, float] | None
+    description: Description | None = None
+    """For a group discovered in a table: what sets it apart from the rest of its class."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

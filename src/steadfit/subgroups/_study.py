@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from steadfit._core.errors import InputError
 from steadfit._core.options import generator, settings_of
 from steadfit._core.types import Ints, Mask
-from steadfit.subgroups._audit import audit_subgroups, cross_fit
+from steadfit.subgroups._audit import audit_subgroups, cross_fit, described
 from steadfit.subgroups._backbones import thumbnail
 from steadfit.subgroups._classifier import PrototypeEnsembleClassifier, class_problem
 from steadfit.subgroups._raw import BackboneClassifier
@@ -84,7 +84,13 @@ def run_study(
     paths = model._inputs(study.table) if is_raw and model.images else None
     return replace(
         result,
-        discovered=placed(result.discovered),
+        discovered=described(
+            placed(result.discovered),
+            study.table,
+            positions[audited],
+            labels[audited],
+            _prediction_columns(study),
+        ),
         groups=placed(result.groups),
         member_similarity=head.member_similarity_,
         prototype_rows=dict(zip(map(str, head.classes_), nearest.T, strict=True)),
@@ -99,6 +105,18 @@ def run_study(
         _data=study.table,
         _thumbnail=None if paths is None else lambda row: thumbnail(paths[row]),
     )
+
+
+def _prediction_columns(study: Study) -> list[str]:
+    """The user's predictions would describe any failing group, and explain nothing."""
+    if study.predictions is None:
+        return []
+    given = pd.Series(study.predictions).astype(str).to_numpy()
+    return [
+        str(name)
+        for name, cells in study.table.items()
+        if np.array_equal(cells.iloc[study.positions].astype(str).to_numpy(), given)
+    ]
 
 
 def _at(values: np.ndarray | None, rows: Ints | Mask) -> np.ndarray | None:

@@ -1,0 +1,115 @@
+"""From a table and some of its rows to a description."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadfit._core.errors import InputError
+from steadfit._core.options import generator
+from steadfit._core.types import Ints, Mask
+from steadfit.describe._columns import Binned, binned, meets
+from steadfit.describe._result import Description, found, nothing_found
+from steadfit.describe._search import Candidates, search
+from steadfit.tables._frames import as_frame, column_named
+
+# Of the members, and of the other rows, the search sees this many each: fewer in a wide table.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 6_000, 500, 150_000
+
+
+def describe_rows(
+    data: Any, rows: Any, *, among: Any = None, exclude: Iterable[str] = (), random_state: Any = 0
+) -> Description:
+    """Up to three conditions that set `rows` apart, or the statement that none were found.
+
+    A set drawn at random gets a description at most one time in twenty.
+
+    Args:
+        data: A pandas or polars frame, or a dict of columns.
+        rows: 0-based positions in `data`, or a Boolean mask.
+        among: The rows to compare with, `rows` included, in the same form. By default, all.
+        exclude: Columns not to use. Ids and free text are never used.
+        random_state: The seed of the sample that is searched in a large table.
+    """
+    frame = data if isinstance(data, pd.DataFrame) else as_frame(data)
+    header = as_frame(frame.iloc[:0])
+    names = [exclude] if isinstance(exclude, str) else exclude
+    excluded = {column_named(header, str(name)) for name in names}
+    is_member = _mask(rows, len(frame), "rows")
+    is_compared = np.ones(len(frame), bool) if among is None else _mask(among, len(frame), "among")
+    if (outside := is_member & ~is_compared).any():
+        raise InputError(
+            f"Position {outside.argmax()} is in `rows` but not in `among`. Add `rows` to `among`."
+        )
+    return describe_masked(frame, is_member, is_compared, excluded, generator(random_state))
+
+
+def describe_masked(
+    frame: pd.DataFrame,
+    is_member: Mask,
+    is_compared: Mask,
+    excluded: set[str],
+    rng: np.random.Generator,
+    noun: str = "row",
+) -> Description:
+    """`describe_rows` on checked input. `noun` is what a row of `frame` stands for."""
+    members, others = np.flatnonzero(is_member), np.flatnonzero(is_compared & ~is_member)
+    columns = {str(name): cells for name, cells in frame.items() if str(name) not in excluded}
+    if len(members) < 2 or not len(others) or not columns:
+        return nothing_found(len(members), noun)
+
+    limit = int(np.clip(_MOST_CELLS // len(columns), _FEWEST_ROWS, _MOST_ROWS))
+    sample = np.sort(np.concatenate([_some(members, limit, rng), _some(others, limit, rng)]))
+    usable = [
+        bins
+        for name, cells in columns.items()
+        if (bins := binned(name, cells.iloc[sample], len(frame)))
+    ]
+    best = search(_candidates(usable), is_member[sample]) if usable else None
+    if best is None:
+        return nothing_found(len(members), noun)
+
+    every_condition = [condition for bins in usable for condition in bins.conditions]
+    conditions = [every_condition[place] for place in best[0]]
+    is_met = is_compared.copy()
+    for condition in conditions:
+        is_met[is_met] = meets(condition, columns[condition.column].iloc[is_met])
+    return found(
+        conditions,
+        size=len(members),
+        n_covered=int(is_met[members].sum()),
+        n_matching=int(is_met.sum()),
+        p_value=best[1],
+        noun=noun,
+    )
+
+
+def _some(rows: Ints, limit: int, rng: np.random.Generator) -> Ints:
+    return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)
+
+
+def _candidates(columns: list[Binned]) -> Candidates:
+    starts = np.cumsum([0, *(column.n_bins for column in columns[:-1])])
+    owners = np.repeat(np.arange(len(columns)), [len(column.spans) for column in columns])
+    spans = np.array([span for column in columns for span in column.spans])
+    bins = np.column_stack([column.codes for column in columns]) + starts
+    return Candidates(bins, owners, spans + starts[owners, None])
+
+
+def _mask(rows: Any, n_rows: int, name: str) -> Mask:
+    values = np.asarray(list(rows) if isinstance(rows, set | frozenset) else rows)
+    if values.dtype == bool and values.shape == (n_rows,):
+        return values
+    if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
+        raise InputError(
+            f"`{name}` must be a list of 0-based positions, or a Boolean mask of {n_rows:,} values."
+        )
+    if (outside := values[(values < 0) | (values >= n_rows)]).size:
+        raise InputError(
+            f"`{name}` holds {outside[0]}, but the data have {n_rows:,} rows. Give 0-based "
+            "positions, and not index labels."
+        )
+    mask = np.zeros(n_rows, dtype=bool)
+    mask[values.astype(np.intp)] = True
+    return mask

@@ -1,0 +1,107 @@
+"""A description, and its wording."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from steadfit.tables._frames import shortened
+
+Kind = Literal["number", "date", "text"]
+Relation = Literal["==", "!=", "<", ">=", "missing", "present"]
+
+_NUMBER_WORDS = {"==": "equal to", "<": "below", ">=": "at least"}
+_DATE_WORDS = {"==": "on", "<": "before", ">=": "on or after"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of one column. A missing cell meets only the relation "missing"."""
+
+    column: str
+    kind: Kind
+    relation: Relation
+    value: float | str | None = None
+    """A number, a level, or a date in ISO form."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What sets some rows apart. With no conditions nothing does, and the figures are None."""
+
+    conditions: tuple[Condition, ...] = ()
+    size: int
+    """The rows described."""
+    n_covered: int | None = None
+    """Those of them that meet every condition."""
+    n_matching: int | None = None
+    """All the rows compared that meet every condition."""
+    coverage: float | None = None
+    """`n_covered` out of `size`."""
+    precision: float | None = None
+    """`n_covered` out of `n_matching`."""
+    p_value: float | None = None
+    """A bound on the chance that a random set has a description this good, search included."""
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> Description:
+        conditions = tuple(Condition(**each) for each in state["conditions"])
+        return cls(**{**state, "conditions": conditions})
+
+
+def nothing_found(size: int, noun: str) -> Description:
+    these = f"this {noun}" if size == 1 else f"these {size:,} {noun}s"
+    return Description(size=size, text=f"Nothing was found that sets {these} apart")
+
+
+def found(
+    conditions: Sequence[Condition],
+    *,
+    size: int,
+    n_covered: int,
+    n_matching: int,
+    p_value: float,
+    noun: str,
+) -> Description:
+    count = "All" if n_covered == size else f"{n_covered:,}"
+    return Description(
+        conditions=tuple(conditions),
+        size=size,
+        n_covered=n_covered,
+        n_matching=n_matching,
+        coverage=n_covered / size,
+        precision=n_covered / n_matching,
+        p_value=p_value,
+        text=f"{count} of these {size:,} {noun}s {_predicate(conditions)} "
+        f"({n_covered:,} of {n_matching:,} such {noun}s)",
+    )
+
+
+def _predicate(conditions: Sequence[Condition]) -> str:
+    phrases, previous_verb = [], None
+    for condition in conditions:
+        verb, phrase = _phrase(condition)
+        phrases.append(phrase if verb == previous_verb == "have" else f"{verb} {phrase}")
+        previous_verb = verb
+    *others, last = phrases
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _phrase(condition: Condition) -> tuple[str, str]:
+    column, relation, value = condition.column, condition.relation, condition.value
+    name = f"`` {column} ``" if "`" in column else f"`{column}`"
+    if relation in ("missing", "present"):
+        return "have", f"{name} {relation}"
+    if condition.kind == "text":
+        level = shortened(str(value))
+        return (
+            ("are", f"in {name} {level}") if relation == "==" else ("have", f"{name} not {level}")
+        )
+    if condition.kind == "date":
+        return "have", f"{name} {_DATE_WORDS[relation]} {value}"
+    return "have", f"{name} {_NUMBER_WORDS[relation]} {repr(value).removesuffix('.0')}"
