@@ -149,7 +149,7 @@ def influence(
             random_state=seed,
             progress=progress,
         )
-        audits = AuditTable(tuple(audit(term=each) for each in term or [None]))
+        audits = AuditTable(tuple(audit(term=each) for each in term) if term else (audit(),))
     files = {} if rows is None else {rows: csv_text(influential_rows(audits.results))}
     if table is not None:
         writers = {
