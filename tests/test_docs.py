@@ -6,7 +6,7 @@ import pytest
 import steadfit
 
 ROOT = Path(__file__).parent.parent
-GUIDES = ["influence", "kernel", "rules", "shift", "subgroups", "together"]
+GUIDES = ["describe", "influence", "kernel", "rules", "shift", "subgroups", "together"]
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
@@ -29,6 +29,7 @@ def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     for package in (
         steadfit,
+        steadfit.describe,
         steadfit.influence,
         steadfit.rules,
         steadfit.shift,

@@ -16,8 +16,9 @@ from steadfit._core.errors import (
 from steadfit._version import __version__
 
 if TYPE_CHECKING:
-    from steadfit import influence, rules, shift, subgroups
+    from steadfit import describe, influence, rules, shift, subgroups
     from steadfit._joins import audit_rule, audit_under_shift
+    from steadfit.describe import describe_rows
     from steadfit.influence import audit, audit_terms
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
     from steadfit.shift import (
@@ -51,6 +52,8 @@ __all__ = [
     "audit_subgroups",
     "audit_terms",
     "audit_under_shift",
+    "describe",
+    "describe_rows",
     "estimate_target_shift",
     "influence",
     "load",
@@ -61,7 +64,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
-_PACKAGES = ("influence", "rules", "shift", "subgroups")
+_PACKAGES = ("describe", "influence", "rules", "shift", "subgroups")
 _HOMES = {
     "audit": "influence",
     "audit_terms": "influence",
@@ -76,6 +79,7 @@ _HOMES = {
     "audit_subgroups": "subgroups",
     "audit_rule": "_joins",
     "audit_under_shift": "_joins",
+    "describe_rows": "describe",
     "load": "storage",
     "save": "storage",
 }
