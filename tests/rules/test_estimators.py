@@ -48,6 +48,13 @@ def test_auto_recovers_known_lines(kind, name):
     assert min(fitted.stability_, fitted.slope_fidelity_) > 0.7
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kink_is_found_in_a_small_table(seed):
+    x = np.random.default_rng(seed).normal(size=(200, 2))
+    fitted = RegionRegressor(2).fit(x, np.abs(x[:, 0]) + x[:, 1])
+    assert sorted(fitted.coef_[:, 0]) == pytest.approx([-1, 1], abs=0.05)
+
+
 def test_one_rule_is_weighted_least_squares(table):
     frame, target = table
     x, weights = frame[["a", "b"]], np.random.default_rng(1).uniform(0, 2, 600)

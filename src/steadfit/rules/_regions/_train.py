@@ -32,6 +32,7 @@ _CRISP_ERROR = 0.08
 _POLISHED_ERROR = 0.98
 _CROSSING_TOLERANCE = 1.05
 _DEARER_CROSSINGS = (0.75, 1.5, 3.0)
+_NEGLIGIBLE_ERROR = 1e-3
 _STAGE = "Drawing regions"
 
 
@@ -175,4 +176,6 @@ def _validate_prior(
         centre = whole_table_line(seen)
         rules = _from_random_borders(seen, n_rules, replace(prior, centre=centre), rng)[0]
         errors += [unseen.error(fit_lines(seen, rules, LinePrior(centre, p))) for p in precisions]
-    return replace(prior, precision=precisions[int(errors.argmin())])
+    # Without noise every pull fits exactly, and a strong one would then hide the borders.
+    is_best = errors <= errors.min() + _NEGLIGIBLE_ERROR
+    return replace(prior, precision=precisions[int(is_best.argmax())])
