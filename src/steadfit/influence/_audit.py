@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steadfit._core.errors import AssumptionWarning, DataWarning
+from steadfit._core.errors import AssumptionWarning, DataWarning, InputError
 from steadfit._core.threads import blas_threads_for
 from steadfit._core.types import Progress, no_progress
 from steadfit.influence._findings import Investigation
@@ -45,7 +45,7 @@ def audit(
     Args:
         model: A formula such as `y ~ x + z | firm + year | d ~ instrument`, or a fitted
             statsmodels, pyfixest or DoubleML model.
-        data: A pandas or polars frame. A fitted model usually brings its own.
+        data: A pandas, polars or Dask frame. A fitted model usually brings its own.
         term: The coefficient, or a contrast such as `"a - b"` or `{"a": 1, "b": -1}`. By default
             the first regressor written, or the endogenous one.
         at: Audit the prediction for these values of the columns, on the link scale.
@@ -88,10 +88,19 @@ def audit(
         where=where,
         random_state=random_state,
     )
+    progress = progress or no_progress
+    if hasattr(type(data), "__dask_graph__"):
+        if not isinstance(model, str) or not hasattr(data, "columns"):
+            raise InputError("On Dask, the audit takes a formula and a frame, not a fitted model.")
+        from steadfit.influence._distributed.audit import audit_partitions
+
+        if result := audit_partitions(model, data, request, options, progress):
+            return result
+        data = data.compute()
     source = (from_formula if isinstance(model, str) else from_fitted)(model, data, request)
     controls_matrix = source.setup.model.problem.controls
     with blas_threads_for(controls_matrix.size * len(controls_matrix)):
-        return _investigate(source, options, progress or no_progress)
+        return _investigate(source, options, progress)
 
 
 def _investigate(source: Source, options: Options, progress: Progress) -> AuditResult:
