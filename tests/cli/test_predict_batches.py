@@ -4,6 +4,7 @@ import pytest
 
 from steadfit.cli import main
 from steadfit.tables import _stream
+from steadfit.tables._options import ReadOptions
 from tests.storage.write_fixtures import FIXTURES
 
 FOLDER = FIXTURES / "format-1"
@@ -37,9 +38,11 @@ def predict(out, model="RegionRegressor"):
 
 
 def shrink_batches(monkeypatch, tmp_path):
-    assert _stream.batches_of(tmp_path / "new.parquet") is None
+    with _stream.batches_of(tmp_path / "new.parquet", ReadOptions()) as batches:
+        assert batches is None
     monkeypatch.setattr(_stream, "BATCH_CELLS", 1)
-    assert len(list(_stream.batches_of(tmp_path / "new.parquet"))) == 3
+    with _stream.batches_of(tmp_path / "new.parquet", ReadOptions()) as batches:
+        assert len(list(batches)) == 3
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.csv.gz", "out.parquet"])
@@ -72,3 +75,15 @@ def test_a_fault_in_the_last_batch_writes_nothing(rows, out, tmp_path, monkeypat
     assert "row 5000" in capsys.readouterr().err
     assert (tmp_path / out).read_text() == "earlier"
     assert {path.name for path in tmp_path.iterdir()} == {"new.parquet", out}
+
+
+def test_batches_of_text_change_nothing(rows, tmp_path, monkeypatch, capsys):
+    rows.to_csv("new.tsv.gz", sep="\t", index=False)
+    arguments = ["predict", str(FOLDER / "RegionRegressor.steadfit"), "new.tsv.gz", "--out"]
+    assert main([*arguments, "a.csv"]) == 0
+    said = capsys.readouterr().err.replace("a.csv", "b.csv")
+    monkeypatch.setattr(_stream, "WHOLE_TEXT_BYTES", 1)
+    monkeypatch.setattr(_stream, "BATCH_CELLS", 20_000)
+    assert main([*arguments, "b.csv"]) == 0
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
+    assert sorted(capsys.readouterr().err.splitlines()) == sorted(said.splitlines())

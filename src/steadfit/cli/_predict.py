@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,14 +50,16 @@ def predict(
     check_outputs([out], [model, data, embeddings])
 
     from steadfit.storage import load
+    from steadfit.tables._options import ReadOptions
     from steadfit.tables._stream import batches_of
     from steadfit.tables._write import output_format, with_columns, write_batches
 
     output_format(out)
     new_names: dict[str, str] = {}
-    with gathered_warnings() as warnings:
+    with gathered_warnings() as warnings, ExitStack() as stack:
         predictor = load(model)
-        batches = None if embeddings else batches_of(data)
+        options = ReadOptions(**asdict(reading))
+        batches = None if embeddings else stack.enter_context(batches_of(data, options))
         if batches is None:
             frame, matrix = read_examples(data, reading, embeddings)
             n_rows = len(frame)

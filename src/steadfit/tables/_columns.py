@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ _DATE_FORMATS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
 )
+# The evidence of a cell that makes its column text, whatever the others hold.
+WORD = "word"
 
 
 def convert_columns(
@@ -66,6 +68,28 @@ def convert_columns(
             values = _dates(cells, name)
         columns[name] = (_text(cells) if values is None else values)[codes]
     return columns
+
+
+def typing_evidence(cell: str) -> Hashable:
+    """All that `convert_columns` learns from a cell. One cell of each kind settles a type."""
+    if is_missing(cell) or cell.lower() in _BOOLEANS or (len(cell) == 2 and cell.isalpha()):
+        return (cell,)
+    if is_whole(cell):
+        size = abs(int(cell))
+        return bool(_LEADING_ZERO.match(cell)), size > LARGEST_EXACT_INTEGER, size < 2**63
+    if is_number(cell):
+        readings = [parse_number(cell, mark) for mark in ".,"]
+        are_exact = [
+            None if value is None else value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER
+            for value in readings
+        ]
+        return *are_exact, readings[0] == readings[1], "." in cell, "," in cell
+    if date := _DATE.fullmatch(cell):
+        clock = cell[date.end(1) :]
+        fields = map(int, re.findall(r"\d+", clock))
+        are_valid = [field < limit for field, limit in zip(fields, (24, 60, 60), strict=False)]
+        return date[1], re.sub(r"\d", "0", clock), *are_valid
+    return WORD
 
 
 def narrowed(values: Floats) -> np.ndarray:

@@ -8,9 +8,12 @@ import tempfile
 import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -26,7 +29,7 @@ from steadfit.tables._options import ReadOptions
 from steadfit.tables._sql import connect, file_literal, literal
 
 # Tried in order, after any byte-order mark. The last accepts every byte.
-_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # On a tie the earlier wins, because commas also occur inside numbers.
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
@@ -47,19 +50,14 @@ _COLUMNS_PER_QUERY = 64
 def read_delimited(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarray], Ints]:
     """The typed columns, and each row's number in the file."""
     with connect(may_read_files=True) as connection:
-        cells = _load(connection, path, options)
-        last = cells.last_filled_row()
-        head = cells.rows(0, min(last, (options.header_row or 0) + HEAD_ROWS))
-        tail = cells.rows(max(0, last - TAIL_ROWS), last)
-        layout = find_layout(head, tail, last, options.header_row)
-        rows = cells.keep_data(layout)
-        names = column_names(layout.header, cells.have_values(layout.header))
+        cells = load_cells(connection, _whole_text(path, options), options, is_held=True)
+        table = find_table(cells, options)
+        names, rows = table.names, cells.row_numbers()
 
         quick: dict[int, np.ndarray] = {}
         marks: set[str] = set()
         if len(rows) > _FEW_ROWS and len(rows) * len(names) > _FEW_CELLS:
-            guesses, marks = _plain_marks(head[layout.start :], names, options, cells.separator)
-            quick = cells.plain_numbers(guesses)
+            quick, marks = cells.plain_numbers(table.plain_marks), table.marks_seen
         rest = [position for position in names if position not in quick]
         converted = convert_columns(
             {names[position]: text for position, text in zip(rest, cells.texts(rest), strict=True)},
@@ -69,6 +67,28 @@ def read_delimited(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarr
             marks_elsewhere=marks,
         )
     return {n: quick[p] if p in quick else converted[n] for p, n in names.items()}, rows
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Where the table lies among the cells, and the decimal marks that its first rows suggest."""
+
+    cells: "Cells"
+    layout: Layout
+    names: dict[int, str]
+    plain_marks: dict[int, str]
+    marks_seen: set[str]
+
+
+def find_table(cells: "Cells", options: ReadOptions) -> TextTable:
+    last = cells.last_filled_row()
+    head = cells.rows(0, min(last, (options.header_row or 0) + HEAD_ROWS))
+    tail = cells.rows(max(0, last - TAIL_ROWS), last)
+    layout = find_layout(head, tail, last, options.header_row)
+    cells.keep_data(layout)
+    names = column_names(layout.header, cells.have_values(layout.header))
+    marks = _plain_marks(head[layout.start :], names, options, cells.separator)
+    return TextTable(cells, layout, names, *marks)
 
 
 def _plain_marks(
@@ -86,7 +106,7 @@ def _plain_marks(
 
 
 @dataclass
-class _Cells:
+class Cells:
     """The file's cells as text in columns c0, c1, ... of a DuckDB table, NULL past a row's end."""
 
     connection: duckdb.DuckDBPyConnection
@@ -107,31 +127,34 @@ class _Cells:
             for row in found
         ]
 
-    def keep_data(self, layout: Layout) -> Ints:
-        """Keep to the data rows from now on, check their lengths and return their numbers."""
+    def keep_data(self, layout: Layout) -> None:
+        """Keep to the data rows from now on, and check their lengths."""
         span = f"rowid >= {layout.start} AND rowid < {layout.stop}"
         last_named = max((p for p, name in enumerate(layout.header) if name), default=0)
         beyond = self._is_filled(len(layout.header))
-        found = self.connection.execute(
-            f"SELECT rowid + 1 AS number, c{last_named} IS NULL AS short, {beyond} AS long "
-            f"FROM cells WHERE {span} AND {self._is_filled()}"
-        ).fetchnumpy()
-        rows = found["number"].astype(np.intp)
-        if found["long"].any():
-            raise _long_row_error(rows[found["long"]][0], self.separator)
-        if found["short"].any():
-            short = rows[found["short"]]
-            others = f" ({len(short):,} such rows in all)" if len(short) > 1 else ""
+        [(n_rows, first_long, first_short, n_short)] = self._fetch(
+            "SELECT count(*), min(number) FILTER (is_long), min(number) FILTER (is_short), "
+            "count(*) FILTER (is_short) FROM ("
+            f"SELECT rowid + 1 AS number, c{last_named} IS NULL AS is_short, {beyond} AS is_long "
+            f"FROM cells WHERE {span} AND {self._is_filled()})"
+        )
+        if first_long:
+            raise _long_row_error(first_long, self.separator)
+        if n_short:
+            others = f" ({n_short:,} such rows in all)" if n_short > 1 else ""
             warnings.warn(
-                f"Row {short[0]} has fewer cells than the header{others}. The last columns are "
+                f"Row {first_short} has fewer cells than the header{others}. The last columns are "
                 "taken as missing there; check that the file is complete.",
                 DataWarning,
                 stacklevel=2,
             )
-        if len(rows) < layout.stop - layout.start:
+        if n_rows < layout.stop - layout.start:
             self.connection.execute(f"DELETE FROM cells WHERE NOT ({self._is_filled()})")
         self.is_data = span
-        return rows
+
+    def row_numbers(self) -> Ints:
+        [numbers] = self._select(["rowid + 1"])
+        return numbers.astype(np.intp)
 
     def have_values(self, header: Row) -> list[bool]:
         """Whether each column has a name or any value."""
@@ -192,8 +215,20 @@ def _cast(column: str, mark: str) -> str:
     )
 
 
-def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> _Cells:
-    text = _tidied(_decoded(_contents(path), options.encoding))
+def load_cells(
+    connection: duckdb.DuckDBPyConnection,
+    blocks: Iterator[str],
+    options: ReadOptions,
+    *,
+    is_held: bool,
+) -> Cells:
+    """The cells of a text. Every block but the first must start with a whole run of line ends.
+
+    `is_held` says that the table will be held in memory whole, which limits its size.
+    """
+    text = next(blocks)
+    _refuse_other_content(text[:4096])
+    text = _tidied(text)
     separator = options.separator
     # A spreadsheet obeys this line and hides it, so it is not counted as a row.
     if declared := _SEPARATOR_LINE.match(text):
@@ -202,24 +237,26 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
     sample = text[:_SAMPLE_CHARACTERS].split("\n")[: (options.header_row or 0) + HEAD_ROWS]
     separator = separator or _detect_separator(sample[options.header_row or 0 :] or sample)
     width = max(_row_lengths(sample, separator), default=1)
-    _options.check_size(text.count("\n"), width)
+    _options.check_size(text.count("\n") if is_held else 0, width)
     width += _SPARE_COLUMNS
-    # DuckDB allows only one space before an opening quote.
-    if separator != " " and '"' in text and '  "' in text:
-        text = re.sub(f'(?<=[{re.escape(separator)}\n])  +"', '"', text)
-    text = re.sub("\n(?=\n)", "\n" + _EMPTY_LINE, text)
+    if not is_held:
+        # Past this DuckDB moves cells to disk. It needs some memory for each column.
+        connection.execute(f"SET memory_limit = '{max(500, width)}MB'")
     if text.startswith("\n"):
         text = _EMPTY_LINE + text
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
-    # DuckDB cannot pad short rows in parallel if a quoted cell might span lines.
-    is_parallel = '"' not in text
+    is_parallel = True
     with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
         copy = Path(folder, "table.csv")
         with copy.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-            stream.writelines(text[at : at + 2**22] for at in range(0, len(text), 2**22))
+            for block in chain([text], map(_tidied, blocks)):
+                # DuckDB cannot pad short rows in parallel if a quoted cell might span lines.
+                is_parallel = is_parallel and '"' not in block
+                block = _for_duckdb(block, separator)
+                stream.writelines(block[at : at + 2**22] for at in range(0, len(block), 2**22))
             stream.write(f"\n{_LAST_LINE}\n")
         line_limit = min(_options.MAX_ROW_BYTES, copy.stat().st_size + 1024)
-        del text
+        del text, block
         try:
             connection.execute(
                 f"CREATE TABLE cells AS SELECT * FROM read_csv({file_literal(copy)}, "
@@ -236,7 +273,25 @@ def _load(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOption
     ).fetchall()
     if not is_whole:
         raise InputError(f"a quote near row {max(n_rows, 1)} is never closed. Close or remove it.")
-    return _Cells(connection, width, separator)
+    return Cells(connection, width, separator)
+
+
+def _for_duckdb(text: str, separator: str) -> str:
+    # DuckDB allows only one space before an opening quote.
+    if separator != " " and '"' in text and '  "' in text:
+        text = re.sub(f'(?<=[{re.escape(separator)}\n])  +"', '"', text)
+    return re.sub("\n(?=\n)", "\n" + _EMPTY_LINE, text)
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Any]:
+    """The file as a binary stream, unzipped if need be."""
+    with path.open("rb") as raw:
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+
+
+def _whole_text(path: Path, options: ReadOptions) -> Iterator[str]:
+    yield _decoded(_contents(path), options.encoding)
 
 
 def _contents(path: Path) -> bytes:
@@ -247,8 +302,7 @@ def _contents(path: Path) -> bytes:
     )
     if path.stat().st_size > limit:
         raise too_large
-    with path.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    with unpacked(path) as stream:
         pieces: list[bytes] = []
         size = 0
         # A plain file comes in one piece, which saves a copy.
@@ -264,10 +318,16 @@ def _decoded(contents: bytes, encoding: str | None) -> str:
     # The decoder logs a complaint when there is nothing but a byte-order mark to decode.
     if contents in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return ""
-    try:
+    with decoding(encoding):
         if encoding:
             return contents.decode(encoding)
-        return UnicodeDammit(contents, user_encodings=_ENCODINGS).unicode_markup or ""
+        return UnicodeDammit(contents, user_encodings=ENCODINGS).unicode_markup or ""
+
+
+@contextmanager
+def decoding(encoding: str | None) -> Iterator[None]:
+    try:
+        yield
     except LookupError as error:
         raise InputError(
             f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252 or shift-jis."
@@ -278,8 +338,7 @@ def _decoded(contents: bytes, encoding: str | None) -> str:
         )
 
 
-def _tidied(text: str) -> str:
-    start = text[:4096]
+def _refuse_other_content(start: str) -> None:
     if len(re.findall("[\0-\x08\x0e-\x19]", start)) > max(2, len(start) // 20):
         raise InputError(
             "it does not look like text. Save it as CSV, Parquet, Stata, SPSS or Excel; "
@@ -287,6 +346,9 @@ def _tidied(text: str) -> str:
         )
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*\{)', start, re.IGNORECASE):
         raise InputError("it is a web page, XML or JSON, not a table. Save the table as CSV.")
+
+
+def _tidied(text: str) -> str:
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
     if "\r" in text:
         text = re.sub("\r\r\n|\r\n|\r", "\n", text)

@@ -52,6 +52,11 @@ class ReadOptions:
             raise InputError("--header-row counts from 1. Use 0 for a file that has no header.")
 
 
+def batch_rows(batch_cells: int, n_columns: int) -> int:
+    # Each column has a fixed cost in every batch, so the batches of wide tables stop shrinking.
+    return max(1, batch_cells // min(n_columns, 200))
+
+
 def check_size(n_rows: int, n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise InputError(

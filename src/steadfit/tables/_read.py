@@ -3,8 +3,11 @@
 import gzip
 import os
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from steadfit._core.errors import InputError
@@ -12,7 +15,7 @@ from steadfit.tables._frames import FILE_ROW, as_frame
 from steadfit.tables._options import ReadOptions
 from steadfit.tables._typed_files import read_labelled, read_parquet
 
-__all__ = ["ReadOptions", "file_format", "read_table"]
+__all__ = ["ReadOptions", "file_format", "numbered_frame", "read_table", "reading"]
 
 _DETECT_EVERYTHING = ReadOptions()
 _FORMAT_BY_SIGNATURE = {
@@ -35,11 +38,19 @@ def read_table(
     The index is each row's number, from 1, as a spreadsheet shows it; in Parquet, Stata and SPSS
     files it is the record's number. Options that do not concern the file's format are ignored.
     """
-    try:
+    with reading(path):
         frame = _read(Path(path).expanduser(), options)
         if frame.empty:
             raise InputError("it has no rows of data. Export the table again.")
         return frame
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn whatever stops a file from being read into a message that names it."""
+    try:
+        yield
+        return
     except InputError as error:
         cause: BaseException = error
         reason = str(error)
@@ -72,6 +83,10 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
         from steadfit.tables._delimited import read_delimited
 
         columns, rows = read_delimited(path, options)
+    return numbered_frame(columns, rows)
+
+
+def numbered_frame(columns: Mapping[str, np.ndarray], rows: np.ndarray) -> pd.DataFrame:
     index = pd.Index(rows, name=FILE_ROW)
     series = {
         name: pd.Series(values, index=index, dtype=values.dtype, copy=False)

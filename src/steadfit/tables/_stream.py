@@ -1,7 +1,8 @@
-"""A large Parquet file in batches of rows, typed as if it had been read whole."""
+"""A large Parquet or text file in batches of rows, typed as if it had been read whole."""
 
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +10,22 @@ import duckdb
 import pandas as pd
 
 from steadfit._core.errors import InputError
+from steadfit.tables._arrays import SUFFIXES
+from steadfit.tables._delimited import unpacked
 from steadfit.tables._frames import FILE_ROW, FOLDER, as_frame
 from steadfit.tables._numbers import LARGEST_EXACT_INTEGER
-from steadfit.tables._options import MAX_COLUMNS
-from steadfit.tables._read import file_format
-from steadfit.tables._sql import connect, identifier, parquet_source
+from steadfit.tables._options import MAX_COLUMNS, ReadOptions, batch_rows
+from steadfit.tables._read import file_format, reading
+from steadfit.tables._sql import connect, identifier, literal, parquet_source
+from steadfit.tables._text_batches import TextBatches, text_batches
 from steadfit.tables._typed_files import PANDAS_INDEX
 
 BATCH_CELLS = 2_000_000
+WHOLE_TEXT_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Batches:
+class ParquetBatches:
     """Frames indexed by record number. Each iteration reads the file again."""
 
     path: Path
@@ -41,20 +46,49 @@ class Batches:
                 yield frame
 
 
-def batches_of(path: Path) -> Batches | None:
-    """None unless the file is Parquet and larger than one batch."""
+@contextmanager
+def batches_of(path: Path, options: ReadOptions) -> Iterator[ParquetBatches | TextBatches | None]:
+    """None if the file is small, or of a kind that can only be read whole."""
+    is_table = path.is_file() and path.suffix.lower() not in SUFFIXES
+    with ExitStack() as stack:
+        text = None
+        with reading(path):
+            kind = file_format(path) if is_table else None
+            if kind == "text" and _is_long(path):
+                text = _spilled(stack, path, options)
+        yield _parquet_batches(path) if kind == "Parquet" else text
+
+
+def _is_long(path: Path) -> bool:
+    with unpacked(path) as stream:
+        stream.seek(WHOLE_TEXT_BYTES)
+        return bool(stream.read(1))
+
+
+def _spilled(stack: ExitStack, path: Path, options: ReadOptions) -> TextBatches:
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steadfit-"))
+    connection = stack.enter_context(connect(may_read_files=True))
+    connection.execute(f"SET threads = 1; SET temp_directory = {literal(folder)}")
     try:
-        if file_format(path) != "Parquet":
-            return None
-    except OSError:
-        return None  # The reader of whole files explains what is wrong.
+        batches = text_batches(connection, path, options, BATCH_CELLS)
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise InputError(
+            f"there is no room for its cells ({str(error).splitlines()[0]}). "
+            "Set TMPDIR to a folder with more free space, or save the table as Parquet."
+        ) from error
+    if not batches.n_rows:
+        raise InputError("it has no rows of data. Export the table again.")
+    return batches
+
+
+def _parquet_batches(path: Path) -> ParquetBatches | None:
     with _opened(path) as connection:
         table = connection.sql(f"FROM {parquet_source(path)}")
         [(n_rows,)] = table.count("*").fetchall()
         width = len(table.columns)
         if n_rows * width <= BATCH_CELLS or width > MAX_COLUMNS:
             return None
-        return Batches(path, _selection(table), n_rows, BATCH_CELLS // width)
+        return ParquetBatches(path, _selection(table), n_rows, batch_rows(BATCH_CELLS, width))
 
 
 def _selection(table: duckdb.DuckDBPyRelation) -> str:

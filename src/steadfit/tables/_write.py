@@ -1,6 +1,8 @@
 """A table, whole or in batches, as a file in the format that the file's name asks for."""
 
 import gzip
+import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -155,7 +157,8 @@ def _parquet(draft: Path, batches: Frames) -> None:
             )
             joined.replace(draft)
     except duckdb.IOException as error:
-        raise OSError(str(error).splitlines()[0].rpartition(": ")[2]) from error
+        code = re.search(r'"errno":"(\d+)"', str(error))
+        raise OSError(os.strerror(int(code[1])) if code else str(error).splitlines()[0]) from error
     except duckdb.Error as error:
         raise InputError(
             f"Cannot write Parquet ({str(error).splitlines()[0]}). Write a .csv file instead."
