@@ -65,6 +65,7 @@ def main() -> None:
         (frame.x * frame.y).sum().compute()
         one_pass = time.perf_counter() - start
         cpu.append(cpu_seconds())
+        print(f"one pass took {one_pass:.1f} s", flush=True)
 
         def progress(stage: str, done: int, total: int) -> None:
             print(f"{time.perf_counter() - start:7.1f} s  {stage} {done}/{total}", flush=True)

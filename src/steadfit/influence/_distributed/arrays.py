@@ -15,7 +15,7 @@ from steadfit.tables._formula import MAX_COLUMNS, Formula
 from steadfit.tables._frames import as_frame, numeric_column
 
 # A block of this many rows stays in the processor's cache through all the steps of a pass.
-_BLOCK = 8_192
+_BLOCK = 16_384
 _SPARE_EXAMPLES = 64
 
 
@@ -38,10 +38,10 @@ class Arrays:
     def places(self, positions: Ints) -> Ints:
         return positions if self.kept is None else np.searchsorted(self.kept, positions)
 
-    def take(self, places: slice | Ints, centre: Floats) -> Floats:
+    def take(self, places: slice | Ints, centre: Floats, out: Floats | None = None) -> Floats:
         """z = √weight·(1, columns − centre), one variable per row."""
         columns = [column[places] for column in self.columns]
-        z = np.empty((len(columns) + 1, len(columns[0])))
+        z = np.empty((len(columns) + 1, len(columns[0]))) if out is None else out
         z[0] = 1
         for row, column, middle in zip(z[1:], columns, centre, strict=True):
             np.subtract(column, middle, out=row, dtype=float)
@@ -49,9 +49,15 @@ class Arrays:
             z *= np.sqrt(self.weights[places], dtype=float)
         return z
 
-    def blocks(self, centre: Floats) -> Iterator[tuple[int, Floats]]:
+    def blocks(self, centre: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each block's start, its z, and three rows of scratch space, valid until the next.
+
+        Dask's workers hand freed memory straight back, so fresh arrays would fault every time.
+        """
+        space = np.empty((len(self.columns) + 4, _BLOCK))
         for start in range(0, len(self), _BLOCK):
-            yield start, self.take(slice(start, start + _BLOCK), centre)
+            room = space[:, : len(self) - start]
+            yield start, self.take(slice(start, start + _BLOCK), centre, room[3:]), room[:3]
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,8 @@ class Screen:
     size: int
     floor: float
 
-    def scores(self, x: Floats, residual: Floats) -> Floats:
-        scores = self.eta * x
+    def scores(self, x: Floats, residual: Floats, out: Floats | None = None) -> Floats:
+        scores = np.multiply(self.eta, x, out=out)
         (np.add if self.side > 0 else np.subtract)(scores, residual, out=scores)
         scores *= x
         return scores
@@ -77,9 +77,16 @@ class Sums:
     def zero(cls, width: int) -> "Sums":
         return cls(*(np.zeros((width, width)) for _ in range(3)))  # type: ignore[arg-type]
 
-    def add(self, z: Floats, x: Floats, residual: Floats, with_curvature: bool) -> Floats:
+    def add(
+        self,
+        z: Floats,
+        x: Floats,
+        residual: Floats,
+        with_curvature: bool,
+        out: Floats | None = None,
+    ) -> Floats:
         """Count these rows in the errors, and return their x·residual."""
-        pulls = x * residual
+        pulls = np.multiply(x, residual, out=out)
         self.squared_residuals += float(residual @ residual)
         self.meat += float(pulls @ pulls)
         if with_curvature:
@@ -123,7 +130,7 @@ def survey(partition: pd.DataFrame, encoder: Encoder, sample_size: int, seed: in
     places = np.random.default_rng(seed).choice(n_obs, min(sample_size, n_obs), replace=False)
     centre = np.array([np.median(each[places]) if n_obs else 0 for each in arrays.columns], float)
     gram = np.zeros((width + 1, width + 1))
-    for _, z in arrays.blocks(centre):
+    for _, z, _ in arrays.blocks(centre):
         gram += gram_of(z)
     return Survey(len(partition), n_obs, centre, gram, arrays.take(places, centre), arrays.dropped)
 
@@ -140,11 +147,11 @@ def screen(
     arrays = _encode_again(partition, part, encoder)
     sums = Sums.zero(len(centre) + 1)
     passed = [([np.arange(0)], [np.empty(0)]) for _ in screens]
-    for start, z in arrays.blocks(centre):
-        x, residual = solution.x @ z, solution.residual @ z
-        sums.add(z, x, residual, with_curvature)
+    for start, z, scratch in arrays.blocks(centre):
+        x, residual = _project(solution, z, scratch)
+        sums.add(z, x, residual, with_curvature, scratch[2])
         for each, (places, scores) in zip(screens, passed, strict=True):
-            block_scores = each.scores(x, residual)
+            block_scores = each.scores(x, residual, scratch[2])
             above = np.flatnonzero(block_scores >= each.floor)
             places.append(start + above)
             scores.append(block_scores[above])
@@ -186,24 +193,30 @@ def refit(
     contested = arrays.places(union)
     totals = [Sums.zero(len(centre) + 1) for _ in checks]
 
-    def count(z: Floats, gram: Floats, check: Check, sums: Sums, n_blank: int = 0) -> None:
+    def count(
+        z: Floats, scratch: Floats, gram: Floats, check: Check, sums: Sums, n_blank: int = 0
+    ) -> None:
         sums.gram += gram
-        x, residual = check.solution.x @ z, check.solution.residual @ z
-        pulls = sums.add(z, x, residual, check.with_curvature)
+        x, residual = _project(check.solution, z, scratch)
+        pulls = sums.add(z, x, residual, check.with_curvature, scratch[2])
         is_above = pulls > check.bar if check.side > 0 else pulls < -check.bar
         sums.n_above_bar += int(np.count_nonzero(is_above)) - n_blank * (check.bar < 0)
 
     # The refits share the rows that none of them removes.
-    for start, z in arrays.blocks(centre):
+    for start, z, scratch in arrays.blocks(centre):
         first, last = contested.searchsorted([start, start + z.shape[1]])
         z[:, contested[first:last] - start] = 0
         gram = gram_of(z)
         for check, sums in zip(checks, totals, strict=True):
-            count(z, gram, check, sums, int(last - first))
+            count(z, scratch, gram, check, sums, int(last - first))
     for check, rows, sums in zip(checks, removals, totals, strict=True):
         z = arrays.take(contested[~np.isin(union, rows)], centre)
-        count(z, gram_of(z), check, sums)
+        count(z, np.empty((3, z.shape[1])), gram_of(z), check, sums)
     return totals, partition.iloc[union]
+
+
+def _project(solution: Solution, z: Floats, scratch: Floats) -> tuple[Floats, Floats]:
+    return np.matmul(solution.x, z, out=scratch[0]), np.matmul(solution.residual, z, out=scratch[1])
 
 
 def _best(scores: Floats, size: int) -> Ints:
