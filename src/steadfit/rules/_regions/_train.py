@@ -177,5 +177,5 @@ def _validate_prior(
         rules = _from_random_borders(seen, n_rules, replace(prior, centre=centre), rng)[0]
         errors += [unseen.error(fit_lines(seen, rules, LinePrior(centre, p))) for p in precisions]
     # Without noise every pull fits exactly, and a strong one would then hide the borders.
-    is_best = errors <= errors.min() + _NEGLIGIBLE_ERROR
+    is_best = errors <= max(errors.min(), _NEGLIGIBLE_ERROR)
     return replace(prior, precision=precisions[int(is_best.argmax())])
