@@ -1,13 +1,15 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy.special import expit, softmax
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from steadfit._core.errors import InputError
-from steadfit.subgroups._adaptive import AdaptiveHead, train_adaptive
+from steadfit._core.errors import ConvergenceWarning, InputError
+from steadfit.subgroups._adaptive import AdaptiveHead, _members, train_adaptive
 from steadfit.subgroups._adaptive._ridge import LeaveOneOutRidge
 from steadfit.subgroups._adaptive._softmax import fit_softmax
 from steadfit.subgroups._adaptive._space import linear_space
@@ -105,11 +107,39 @@ def test_the_solvers_agree_with_scikit_learn():
     X, y = make_blobs(90, 4, cluster_std=6, random_state=0)
     points = linear_space(X).transform(X)
     weights = np.random.default_rng(0).dirichlet(np.full(90, 5))
-    slopes, offsets = fit_softmax(points, y, 3, weights[None], 0.01)
+    fits = fit_softmax(points, y, 3, weights[None], 0.01)
     reference = LogisticRegression(C=100, tol=1e-8).fit(points, y, weights)
-    found = softmax(points @ slopes[0].T + offsets[0], axis=1)
+    found = softmax(points @ fits.slopes[0].T + fits.offsets[0], axis=1)
     np.testing.assert_allclose(found, reference.predict_proba(points), atol=0.01)
 
     left_out = LeaveOneOutRidge(points, weights, 0.3).predict(y[:, None].astype(float))
     refit = Ridge(0.3).fit(points[1:], y[1:], weights[1:])
     np.testing.assert_allclose(left_out[0], refit.predict(points[:1]))
+
+
+def test_a_head_start_is_the_offset_of_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    points, start = rng.normal(size=(400, 2)), rng.normal(size=400)
+    y = (rng.random(400) < expit(points[:, 0] + start)).astype(int)
+    fits = fit_softmax(points, y, 2, np.ones((1, 400)), 1e-8, np.column_stack([0 * start, start]))
+    reference = sm.GLM(y, sm.add_constant(points), sm.families.Binomial(), offset=start).fit()
+    np.testing.assert_allclose(np.diff(fits.slopes[0], axis=0)[0], reference.params[1:], atol=0.01)
+
+
+def test_members_that_stop_early_are_reported(monkeypatch):
+    monkeypatch.setattr(_members, "fit_softmax", partial(fit_softmax, max_steps=1))
+    with pytest.warns(ConvergenceWarning, match="before they converged"):
+        fit(*make_blobs(120, cluster_std=4, random_state=1))
+
+
+def test_a_small_class_of_embeddings_is_not_the_one_left_behind():
+    rng = np.random.default_rng(0)
+    y = np.r_[rng.random(1500) < 0.12, np.arange(4000) % 2].astype(int)
+    X = rng.normal(size=(len(y), 200))
+    X[:, :10] += 0.8 * y[:, None]
+
+    def small_class_recall(model):
+        return model.predict_proba(X[1501::2]).argmax(axis=1).mean()
+
+    logistic = LogisticRegression(class_weight="balanced").fit(X[:1500], y[:1500])
+    assert small_class_recall(fit(X[:1500], y[:1500])) > small_class_recall(logistic) + 0.05

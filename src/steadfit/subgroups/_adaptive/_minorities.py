@@ -1,12 +1,13 @@
-"""Which rows a correction should favour. Each emphasis gives row weights at any strength."""
+"""Which rows a correction should favour. Each emphasis says how, at any strength."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
 
 from steadfit._core.types import Floats, Ints
+from steadfit.subgroups._adaptive._judge import Judge
 from steadfit.subgroups._adaptive._ridge import LeaveOneOutRidge
 from steadfit.subgroups._adaptive._rows import balanced, margins, members_of, ranks_in_class
 
@@ -20,22 +21,40 @@ TAIL_STEPS = 10
 TAIL_MAX_CLASSES = 4
 RANK_FLOOR = 0.03
 GROUP_FLOOR = 3
+# For two classes of embeddings: the members that learn what the shortcut leaves over.
+REMAINDER_SHARE = 2 / 3
+REMAINDER_STIFFNESS = 10
+HEAD_START_RATE = 0.37
+# For more classes: a weak penalty lets a member fit a subclass of a dozen rows.
+RANK_STIFFNESS = 0.2
+RANK_RATE = 0.4
 
 
 @dataclass(frozen=True)
 class Emphasis:
-    """weight = typicality^(−strength) · trust^min(strength, 1), for a `share` of the members."""
+    """How a `share` of the members is trained.
+
+    A row weighs typicality^(−strength) · trust^min(strength, 1). In training alone, its logits
+    begin at strength · `lead`, so that the rows which a shortcut already gets right teach little.
+    `stiffness` multiplies the penalty.
+    """
 
     typicality: Floats
     trust: Floats
     share: float = 1.0
+    lead: Floats | None = None
+    stiffness: float = 1.0
 
     def weights(self, strength: float) -> Floats:
         rarity = self.typicality.min() / self.typicality
         return rarity**strength * self.trust ** min(strength, 1)
 
+    def head_start(self, strength: float) -> Floats | None:
+        return None if self.lead is None else strength * self.lead
+
     def of(self, rows: Ints) -> "Emphasis":
-        return Emphasis(self.typicality[rows], self.trust[rows], self.share)
+        lead = None if self.lead is None else self.lead[rows]
+        return replace(self, typicality=self.typicality[rows], trust=self.trust[rows], lead=lead)
 
 
 def no_emphasis(n_rows: int) -> Emphasis:
@@ -52,29 +71,65 @@ def label_trust(own_probability: Floats, n_classes: int) -> Floats:
     return 1e-6 + own_probability**2 / (own_probability**2 + (0.4 / n_classes) ** 2)
 
 
-def hidden_minorities(
-    points: np.ndarray, codes: Ints, n_classes: int, trust: Floats
-) -> list[Emphasis]:
-    """Two views: rows that a shortcut fails, and the part of those that resemble one another.
+def shortcut_logits(points: np.ndarray, codes: Ints, n_classes: int) -> Floats:
+    """Each row's logits under a heavily penalised model of the other rows.
 
-    A heavily penalised model learns only what sets the majorities apart, so a minority has low
-    margins under it. So do rows that are merely hard or mislabelled, which the second view sheds.
+    Such a model learns only what sets the majorities apart, so a minority has low margins.
     """
     ridge = LeaveOneOutRidge(points, balanced(np.ones(len(codes)), codes), SHORTCUT_PENALTY)
-    ranks = ranks_in_class(margins(ridge.predict(np.eye(n_classes)[codes]), codes), codes)
+    scores = ridge.predict(np.eye(n_classes)[codes])
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= max(scores.std(), 1e-12)
+    return scores * Judge(codes, []).calibration(scores)
+
+
+def table_minorities(
+    points: np.ndarray, codes: Ints, shortcut: Floats, trust: Floats
+) -> list[Emphasis]:
+    """Two views: rows that the shortcut fails, and the part of those that resemble one another."""
+    n_classes, ranks = shortcut.shape[1], ranks_in_class(margins(shortcut, codes), codes)
     # A tail is one direction, and the more rivals a class has, the less of its failure that is.
     if n_classes > TAIL_MAX_CLASSES:
         return [Emphasis(ranks + RANK_FLOOR, trust)]
+    share = TAIL_MEMBERS / n_classes
+    return [
+        Emphasis(ranks + RANK_FLOOR, trust, 1 - share),
+        _tail_emphasis(points, codes, ranks, trust, share),
+    ]
+
+
+def two_class_minorities(
+    points: np.ndarray, codes: Ints, shortcut: Floats, trust: Floats
+) -> list[Emphasis]:
+    """Most members learn what the shortcut leaves over, and the rest favour the coherent tail."""
+    ones, ranks = np.ones(len(codes)), ranks_in_class(margins(shortcut, codes), codes)
+    return [
+        Emphasis(ones, ones, REMAINDER_SHARE, HEAD_START_RATE * shortcut, REMAINDER_STIFFNESS),
+        _tail_emphasis(points, codes, ranks, trust, 1 - REMAINDER_SHARE),
+    ]
+
+
+def many_class_minorities(codes: Ints, shortcut: Floats) -> list[Emphasis]:
+    """Mild weights by rank.
+
+    Among many classes the shortcut is most of the signal, so it cannot be taken away; and a rare
+    subclass looks mislabelled to a held-out fit, so no label is distrusted.
+    """
+    ranks = ranks_in_class(margins(shortcut, codes), codes)
+    typicality = (ranks + RANK_FLOOR) ** RANK_RATE
+    return [Emphasis(typicality, np.ones(len(codes)), stiffness=RANK_STIFFNESS)]
+
+
+def _tail_emphasis(
+    points: np.ndarray, codes: Ints, ranks: Floats, trust: Floats, share: float
+) -> Emphasis:
+    """Rows that are merely hard or mislabelled have low ranks too, but are not alike."""
     coherent = np.empty(len(codes))
     for rows in members_of(codes):
         coherent[rows] = _coherent_tail(points[rows, :TAIL_WIDTH], ranks[rows], trust[rows])
-    share = TAIL_MEMBERS / n_classes
     # A step and not a slope, so that the whole tail gains and not just its most extreme rows.
     in_tail = expit((TAIL_SHARE - coherent) / 0.01)
-    return [
-        Emphasis(ranks + RANK_FLOOR, trust, 1 - share),
-        Emphasis(1 / (1 + TAIL_RARITY * in_tail), np.sqrt(trust), share),
-    ]
+    return Emphasis(1 / (1 + TAIL_RARITY * in_tail), np.sqrt(trust), share)
 
 
 def _coherent_tail(points: np.ndarray, ranks: Floats, trust: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Choose the space, the penalty and the strength of the correction on held-out rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +14,16 @@ from steadfit.subgroups._adaptive._softmax import fit_softmax
 from steadfit.subgroups._adaptive._space import Space, kernel_space
 
 N_FOLDS = 4
+ROUGH_STEPS = 60
 PENALTIES = 1e-2 / 5.0 ** np.arange(6)
 HIDDEN_PENALTIES = 1.6e-4 / 5.0 ** np.arange(4)
-STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 2.1)
+STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.35, 1.5, 1.65, 1.8, 2.1)
 GROUP_STRENGTHS = (1.0, 0.5, 0.0)
-# What a correction may cost in balanced accuracy, or a quarter of the discovered groups' gain.
-ACCURACY_BUDGET = 0.013
+# A correction may cost the most of: this much balanced accuracy, this share of the error, and a
+# quarter of the discovered groups' gain.
+ACCURACY_BUDGET = 0.017
+ERROR_BUDGET = 0.1
+HARM_BUDGET = 0.013
 SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
 N_LANDMARKS = 600
 
@@ -33,25 +38,27 @@ class Trial:
     folds: Ints
     judge: Judge
 
-    def logits(self, weights: Floats, penalty: float) -> Floats:
-        """For each row that is in a fold, from the fit that left that fold out."""
-        slopes, offsets = fit_folds(
-            self.points, self.codes, self.n_classes, [weights] * N_FOLDS, self.folds, penalty
+    def logits(self, weights: Floats, penalty: float, head_start: Floats | None = None) -> Floats:
+        """For each row that is in a fold, from a rough fit that left that fold out."""
+        kept = without_folds(weights, self.codes, self.folds, range(N_FOLDS))
+        fits = fit_softmax(
+            self.points, self.codes, self.n_classes, kept, penalty, head_start, ROUGH_STEPS
         )
-        return held_out_logits(self.points, self.folds, slopes, offsets)[self.folds >= 0]
+        return held_out_logits(self.points, self.folds, fits.slopes, fits.offsets)[self.folds >= 0]
+
+    def corrected(self, emphases: list[Emphasis], strength: float, penalty: float) -> Floats:
+        """The emphases' logits, blended as their members would be."""
+        each = [
+            self.logits(e.weights(strength), penalty * e.stiffness, e.head_start(strength))
+            for e in emphases
+        ]
+        shares = [e.share / loudness(logits) for e, logits in zip(emphases, each, strict=True)]
+        return np.average(each, axis=0, weights=shares)
 
 
-def fit_folds(
-    points: np.ndarray,
-    codes: Ints,
-    n_classes: int,
-    weights: list[Floats],
-    folds: Ints,
-    penalty: float,
-) -> tuple[Floats, Floats]:
-    """One class-balanced fit for each set of weights, the k-th without fold k."""
-    kept = [balanced(weight * (folds != fold), codes) for fold, weight in enumerate(weights)]
-    return fit_softmax(points, codes, n_classes, np.stack(kept), penalty)
+def without_folds(weights: Floats, codes: Ints, folds: Ints, left_out: Iterable[int]) -> Floats:
+    """Class-balanced weights for one fit without each of the folds `left_out`."""
+    return np.stack([balanced(weights * (folds != fold), codes) for fold in left_out])
 
 
 def held_out_logits(points: np.ndarray, folds: Ints, slopes: Floats, offsets: Floats) -> Floats:
@@ -60,6 +67,11 @@ def held_out_logits(points: np.ndarray, folds: Ints, slopes: Floats, offsets: Fl
     for fold, (slope, offset) in enumerate(zip(slopes, offsets, strict=True)):
         logits[folds == fold] = points[folds == fold] @ slope.T.astype(points.dtype) + offset
     return logits
+
+
+def loudness(logits: Floats) -> float:
+    """The typical size of the logits, which decides a member's say in an average."""
+    return max(float((logits - logits.mean(axis=1, keepdims=True)).std()), 1e-9)
 
 
 def choose_kernel(
@@ -111,17 +123,18 @@ def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> f
     Discovered groups dilute a true minority with easier rows, so their own best strength is too
     low. They do show when a correction has begun to fit noise.
     """
-    plain = trial.logits(np.ones(len(trial.codes)), penalty)
+    plain = trial.corrected(emphases, 0.0, penalty)
     recalls, worst = trial.judge.recalls(plain), trial.judge.worst_groups(plain)
+    least_budget = max(ACCURACY_BUDGET, ERROR_BUDGET * (1 - recalls.mean()))
     chosen = STRENGTHS[0]
     for strength in STRENGTHS[1:]:
-        logits = np.sum([e.share * trial.logits(e.weights(strength), penalty) for e in emphases], 0)
+        logits = trial.corrected(emphases, strength, penalty)
         gain = trial.judge.worst_groups(logits) - worst
-        now, budget = trial.judge.recalls(logits), max(ACCURACY_BUDGET, gain / 4)
+        now, budget = trial.judge.recalls(logits), max(least_budget, gain / 4)
         too_dear = recalls.mean() - now.mean() > budget
         # The worst class may bear the cost of all classes, and no more.
         too_dear |= recalls.min() - now.min() > len(recalls) * budget
-        if too_dear or gain < -ACCURACY_BUDGET:
+        if too_dear or gain < -HARM_BUDGET:
             break
         chosen = strength
     return chosen

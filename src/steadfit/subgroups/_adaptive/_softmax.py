@@ -1,21 +1,36 @@
 """Weighted softmax regression, for several weightings of the same rows at once."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import minimize
 
 from steadfit._core.types import Floats, Ints
 
-MAX_STEPS = 60
+MAX_STEPS = 500
+
+
+@dataclass(frozen=True)
+class SoftmaxFits:
+    slopes: Floats  # fits × classes × width
+    offsets: Floats
+    converged: bool
 
 
 def fit_softmax(
-    points: np.ndarray, codes: Ints, n_classes: int, weights: Floats, penalty: float
-) -> tuple[Floats, Floats]:
+    points: np.ndarray,
+    codes: Ints,
+    n_classes: int,
+    weights: Floats,
+    penalty: float,
+    head_start: Floats | None = None,
+    max_steps: int = MAX_STEPS,
+) -> SoftmaxFits:
     """Minimise Σ weight · cross-entropy + penalty · ‖slopes‖² / 2 for each row of `weights`.
 
-    Weights are rescaled to sum to one. Returns slopes (fits × classes × width) and offsets.
-    The columns of `points` should be centred and uncorrelated: their variances then precondition
-    the problem so well that a few dozen steps are enough. The step limit is one more regulariser.
+    Weights are rescaled to sum to one. `head_start` (rows × classes) is added to the logits, and
+    is no part of the fits. The columns of `points` should be centred and uncorrelated: their
+    variances then precondition the problem so well that a few dozen steps are usually enough.
     """
     n_fits, (n_rows, width) = len(weights), points.shape
     shares = (weights / weights.sum(axis=1, keepdims=True)).astype(points.dtype)
@@ -29,6 +44,8 @@ def fit_softmax(
         slopes, offsets = coefficients[:, :-1], coefficients[:, -1:]
         logits = (points @ slopes.T.astype(points.dtype)).T + offsets.astype(points.dtype)
         logits = np.ascontiguousarray(logits).reshape(n_fits, n_classes, n_rows)
+        if head_start is not None:
+            logits += head_start.T
         logits -= logits.max(axis=1, keepdims=True)
         own = logits[:, codes, rows]
         # The floor keeps clear of subnormal numbers, which are very slow.
@@ -42,7 +59,7 @@ def fit_softmax(
         return loss + penalty * (slopes**2).sum() / 2, (gradient * units).ravel()
 
     start = np.zeros(n_fits * n_classes * (width + 1))
-    options = {"maxiter": MAX_STEPS, "maxcor": 5, "ftol": 2e-5}
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-    coefficients = best.reshape(n_fits, n_classes, width + 1) * units
-    return coefficients[..., :-1], coefficients[..., -1]
+    options = {"maxiter": max_steps, "maxcor": 5, "ftol": 2e-5}
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    coefficients = best.x.reshape(n_fits, n_classes, width + 1) * units
+    return SoftmaxFits(coefficients[..., :-1], coefficients[..., -1], best.nit < max_steps)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
+from sklearn.preprocessing import normalize
 
 BLOCK_ROWS = 2048
 MAX_WIDTH = 768
+SHAPE_WIDTH = 512
 
 
 def row_blocks(n_rows: int) -> Iterator[slice]:
@@ -51,6 +53,22 @@ def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) 
     basis = vectors[:, kept] / np.sqrt(values[kept])
     # Narrower axes would cost time, and the weakest penalty would still silence them.
     return _on_principal_axes(replace(standard, landmarks=landmarks, basis=basis), features, 1e-6)
+
+
+def row_shapes(space: Space, features: np.ndarray) -> np.ndarray:
+    """Embeddings without their length and their spikes, on the leading axes of a linear space.
+
+    Both make a typical row look like a minority's. Centred, with variances that sum to one.
+    """
+    assert space.basis is not None
+    axes = space.basis[:, :SHAPE_WIDTH].astype(np.float32)
+    shapes = np.empty((len(features), axes.shape[1]), np.float32)
+    for block in row_blocks(len(features)):
+        rows = features[block]
+        shapes[block] = normalize(np.sign(rows) * np.sqrt(np.abs(rows))) @ axes
+    shapes = normalize(shapes - shapes.mean(axis=0))
+    shapes -= shapes.mean(axis=0)
+    return shapes / max(float(shapes.var(axis=0).sum()) ** 0.5, 1e-12)
 
 
 def _similarities(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

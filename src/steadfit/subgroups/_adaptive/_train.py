@@ -13,7 +13,8 @@ from steadfit.subgroups._adaptive._ensemble import AdaptiveHead
 from steadfit.subgroups._adaptive._judge import Judge, discover_groups
 from steadfit.subgroups._adaptive._members import Recipe, grow_members
 from steadfit.subgroups._adaptive._rows import draw_folds, draw_sample, members_of
-from steadfit.subgroups._adaptive._space import Space, linear_space
+from steadfit.subgroups._adaptive._softmax import fit_softmax
+from steadfit.subgroups._adaptive._space import Space, linear_space, row_shapes
 
 # Settings are chosen on at most about this many rows, and not at all on fewer than the least.
 SEARCH_ROWS = 6000
@@ -22,6 +23,8 @@ DEFAULT_PENALTY = 2e-3
 TABLE_COLUMNS = 128
 KERNEL_LEAST_ROWS = 150
 KERNEL_LEAST_GAIN = 0.05
+SMALL_CLASS_MARGIN = 0.3
+MAX_IMBALANCE = 10
 STAGE = "Choosing the correction"
 
 
@@ -37,9 +40,8 @@ def train_adaptive(
 ) -> AdaptiveHead:
     """Fit prototypes that hold up on the worst group. What is None is chosen on held-out rows.
 
-    Within a class a row weighs typicality^(−strength). With `groups`, typicality is the size of
-    the row's group, so one means equal groups. Without, it is the row's rank in its class, from
-    the likeliest member of a minority upwards. Zero balances the classes and nothing else.
+    A strength of zero balances the classes and nothing else. With `groups`, one gives a class's
+    groups equal weight. Without, it scales the emphasis on rows that a shortcut fails.
     """
     _check(codes, n_classes, n_members, strength)
     known = groups is not None
@@ -64,8 +66,7 @@ def train_adaptive(
 
     progress(STAGE, 1, 3)
     if not known and (searchable if strength is None else strength > 0):
-        trust = _label_trust(points, codes, n_classes, penalty, rng)
-        emphases = minorities.hidden_minorities(points, codes, n_classes, trust)
+        emphases = _hidden_minorities(features, space, points, codes, penalty, rng)
 
     progress(STAGE, 2, 3)
     if strength is None and not searchable:
@@ -91,8 +92,16 @@ def train_adaptive(
             shifts = Judge(judge.codes, [judge.codes]).offsets(logits)
         factor = judge.calibration(logits + shifts)
         slopes, offsets = factor * slopes, factor * (offsets + shifts)
+        if not known and features.shape[1] > TABLE_COLUMNS and strength > 0:
+            offsets += _small_class_margins(codes)
     means = np.stack([points[rows].mean(axis=0, dtype=np.float64) for rows in members_of(codes)])
     return AdaptiveHead.from_linear(space, slopes, offsets, means, strength)
+
+
+def _small_class_margins(codes: Ints) -> Floats:
+    """A wide model half memorises a small class, and so falls short on that class's new rows."""
+    counts = np.bincount(codes)
+    return SMALL_CLASS_MARGIN * np.log(np.minimum(counts.max() / counts, MAX_IMBALANCE))
 
 
 def _check(codes: Ints, n_classes: int, n_members: int | None, strength: float | None) -> None:
@@ -136,12 +145,31 @@ def _choose_space(
     return None, trial, penalty
 
 
+def _hidden_minorities(
+    features: np.ndarray,
+    space: Space,
+    points: np.ndarray,
+    codes: Ints,
+    penalty: float,
+    rng: np.random.Generator,
+) -> list[minorities.Emphasis]:
+    n_classes, is_table = int(codes.max()) + 1, features.shape[1] <= TABLE_COLUMNS
+    seen = points if is_table else row_shapes(space, features)
+    shortcut = minorities.shortcut_logits(seen, codes, n_classes)
+    if not is_table and n_classes > 2:
+        return minorities.many_class_minorities(codes, shortcut)
+    trust = _label_trust(points, codes, n_classes, penalty, rng)
+    find = minorities.table_minorities if is_table else minorities.two_class_minorities
+    return find(points, codes, shortcut, trust)
+
+
 def _label_trust(
     points: np.ndarray, codes: Ints, n_classes: int, penalty: float, rng: np.random.Generator
 ) -> Floats:
     folds = draw_folds(codes, codes, search.N_FOLDS, rng)
-    weights = [np.ones(len(codes))] * search.N_FOLDS
+    weights = search.without_folds(np.ones(len(codes)), codes, folds, range(search.N_FOLDS))
     # A stronger penalty than the members', so that only labels far out of place lose trust.
-    fit = search.fit_folds(points, codes, n_classes, weights, folds, 3 * penalty)
-    probabilities = softmax(search.held_out_logits(points, folds, *fit), axis=1)
+    fits = fit_softmax(points, codes, n_classes, weights, 3 * penalty, None, search.ROUGH_STEPS)
+    logits = search.held_out_logits(points, folds, fits.slopes, fits.offsets)
+    probabilities = softmax(logits, axis=1)
     return minorities.label_trust(probabilities[np.arange(len(codes)), codes], n_classes)
