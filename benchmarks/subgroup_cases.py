@@ -12,6 +12,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 FILES = {
     "skewed": ("cifar10_flying_resnet18.npz", "keep_spurious"),
     "unmasked": ("cifar10_flying_resnet18.npz", None),
+    "living": ("cifar100_living6_resnet18.npz", None),
     "rare": ("cifar100_living6_resnet18.npz", "keep_rare"),
     "unseen": ("cifar100_living6_resnet18.npz", "keep_unseen"),
 }

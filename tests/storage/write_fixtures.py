@@ -42,6 +42,7 @@ def main():
     X[:12].to_csv(folder / "rows.csv", index=False)
     new, levels = X[y > y.quantile(0.2)], (y > 2).astype(int) + (y > 4)
     for model, arguments in (
+        (steadfit.BackboneClassifier(text="town"), {"y": (X["town"] == "Leeds").astype(int)}),
         (steadfit.RegionRegressor(2), {"y": y}),
         (steadfit.ClusterwiseRegressor(2), {"y": y}),
         (steadfit.TargetShiftKernelRidge(**FEW_CENTRES), {"y": y, "X_new": new}),
