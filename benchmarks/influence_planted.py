@@ -14,8 +14,8 @@ import numpy as np
 
 from steadfit._core.types import Floats
 from steadfit.influence import most_influential_set
-from steadfit.influence._models.partially_linear import PartiallyLinear, make_nuisances
-from steadfit.influence._models.problem import Problem
+from steadfit.influence._models._partially_linear import PartiallyLinear, make_nuisances
+from steadfit.influence._models._problem import Problem
 
 SIZES, REPEATS = (1_000, 5_000, 10_000), 20
 STRONG, WEAK = np.arange(3), np.arange(3, 6)

@@ -11,19 +11,19 @@ from itertools import combinations
 
 import numpy as np
 
-from steadfit.influence._models.fit import Model
-from steadfit.influence._models.instrumental import TwoStageLeastSquares
-from steadfit.influence._models.linear import LeastSquares
-from steadfit.influence._models.problem import Instruments, Problem
-from steadfit.influence._proofs.certificate import Certificate
-from steadfit.influence._proofs.enumeration import enumerate_size
-from steadfit.influence._proofs.geometry import with_groups, without_groups
-from steadfit.influence._proofs.grouped import grouped_bound
-from steadfit.influence._proofs.pairwise import Pairwise
-from steadfit.influence._proofs.prove import after_search, sign_factors
-from steadfit.influence._proofs.single import single_suspects
-from steadfit.influence._search.goal import Goal
-from steadfit.influence._search.state import refit
+from steadfit.influence._models._fit import Model
+from steadfit.influence._models._instrumental import TwoStageLeastSquares
+from steadfit.influence._models._linear import LeastSquares
+from steadfit.influence._models._problem import Instruments, Problem
+from steadfit.influence._proofs._certificate import Certificate
+from steadfit.influence._proofs._enumeration import enumerate_size
+from steadfit.influence._proofs._geometry import with_groups, without_groups
+from steadfit.influence._proofs._grouped import grouped_bound
+from steadfit.influence._proofs._pairwise import Pairwise
+from steadfit.influence._proofs._prove import after_search, sign_factors
+from steadfit.influence._proofs._single import single_suspects
+from steadfit.influence._search._goal import Goal
+from steadfit.influence._search._state import refit
 
 _MAX_SETS = 3_100
 _MAX_REFITS = 60

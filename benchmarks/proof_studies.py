@@ -13,7 +13,7 @@ from unittest import mock
 import steadfit
 from benchmarks.studies import MICROCREDIT, STUDIES
 from steadfit.influence import _findings
-from steadfit.influence._proofs.prove import after_search
+from steadfit.influence._proofs._prove import after_search
 
 
 def main() -> None:

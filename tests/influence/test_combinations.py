@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 
 import steadfit
 from steadfit import AssumptionWarning, InputError
-from steadfit.influence._search.searcher import Searcher
+from steadfit.influence._search._searcher import Searcher
 
 
 def instrumented(seed, n):

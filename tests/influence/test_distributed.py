@@ -29,9 +29,9 @@ PACKAGE = "steadfit.influence._distributed"
 
 @pytest.fixture
 def screened(monkeypatch):
-    monkeypatch.setattr(f"{PACKAGE}.audit.POOL_ROWS", 1_500)
-    monkeypatch.setattr(f"{PACKAGE}.table._FAN_IN", 3)
-    monkeypatch.setattr(f"{PACKAGE}.investigation._SPARE_ROWS", 100)
+    monkeypatch.setattr(f"{PACKAGE}._audit.POOL_ROWS", 1_500)
+    monkeypatch.setattr(f"{PACKAGE}._table._FAN_IN", 3)
+    monkeypatch.setattr(f"{PACKAGE}._investigation._SPARE_ROWS", 100)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -119,7 +119,7 @@ def test_other_quantities(screened, formula, term):
 
 
 def test_a_pool_that_misses_rows_is_widened(screened, monkeypatch):
-    from steadfit.influence._distributed.investigation import Investigation
+    from steadfit.influence._distributed._investigation import Investigation
 
     def misled(self, quest):
         return self._screen_of(quest.goal.side, 0.6, 42)
@@ -210,7 +210,7 @@ def test_small_parquet_files_give_the_audit_in_memory(tmp_path, capsys):
 
 
 def test_missing_files_and_missing_extra(tmp_path, monkeypatch):
-    from steadfit.influence._distributed.cluster import parquet_on_cluster
+    from steadfit.influence._distributed._cluster import parquet_on_cluster
 
     pattern = str(tmp_path / "*.parquet")
     with pytest.raises(InputError, match="Parquet"), parquet_on_cluster(pattern, "local"):

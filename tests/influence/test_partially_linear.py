@@ -13,8 +13,8 @@ from benchmarks.influence_planted import recover
 from steadfit._core.errors import InputError
 from steadfit.influence import influence_path, most_influential_set
 from steadfit.influence._cross_fits import CrossFitInvestigation
-from steadfit.influence._models.partially_linear import PartiallyLinear, make_nuisances
-from steadfit.influence._models.problem import Problem
+from steadfit.influence._models._partially_linear import PartiallyLinear, make_nuisances
+from steadfit.influence._models._problem import Problem
 
 QUADRATIC = make_pipeline(PolynomialFeatures(2), LinearRegression())
 

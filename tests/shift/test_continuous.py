@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm, rankdata
 
-from steadfit.shift._continuous import estimate_continuous_mix, posterior
-from steadfit.shift._continuous.checks import p_of_no_change
-from steadfit.shift._continuous.estimate import mix_from_signal
-from steadfit.shift._continuous.new_mean import mixture_interval
-from steadfit.shift._continuous.repeats import Repeats, find_repeats
-from steadfit.shift._continuous.signal import Signal
-from steadfit.shift._continuous.tally import tally_rows
+from steadfit.shift._continuous import _posterior as posterior
+from steadfit.shift._continuous import estimate_continuous_mix
+from steadfit.shift._continuous._checks import p_of_no_change
+from steadfit.shift._continuous._estimate import mix_from_signal
+from steadfit.shift._continuous._new_mean import mixture_interval
+from steadfit.shift._continuous._repeats import Repeats, find_repeats
+from steadfit.shift._continuous._signal import Signal
+from steadfit.shift._continuous._tally import tally_rows
 
 # Densities on [0, 1], up to a factor.
 SHAPES = {

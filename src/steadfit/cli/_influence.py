@@ -121,7 +121,7 @@ def influence(
         raise InputError("--at takes COLUMN=VALUE, as in --at age=40.")
 
     from steadfit.influence import AuditTable
-    from steadfit.influence._distributed.cluster import parquet_on_cluster
+    from steadfit.influence._distributed._cluster import parquet_on_cluster
     from steadfit.report._influence import influential_rows
     from steadfit.tables._export import csv_text
 

@@ -92,7 +92,7 @@ def audit(
     if hasattr(type(data), "__dask_graph__"):
         if not isinstance(model, str) or not hasattr(data, "columns"):
             raise InputError("On Dask, the audit takes a formula and a frame, not a fitted model.")
-        from steadfit.influence._distributed.audit import audit_partitions
+        from steadfit.influence._distributed._audit import audit_partitions
 
         if result := audit_partitions(model, data, request, options, progress):
             return result

@@ -10,15 +10,15 @@ from steadfit.influence._findings import Investigation, Verdict
 from steadfit.influence._kernel import largest_valid_k, maximise_ratio
 from steadfit.influence._kernel._runner_up import find_runner_up
 from steadfit.influence._kernel._terms import Terms
-from steadfit.influence._models.fit import Fit
-from steadfit.influence._models.linear import LeastSquares
-from steadfit.influence._models.partially_linear import PartiallyLinear
-from steadfit.influence._proofs.certificate import Certificate
+from steadfit.influence._models._fit import Fit
+from steadfit.influence._models._linear import LeastSquares
+from steadfit.influence._models._partially_linear import PartiallyLinear
+from steadfit.influence._proofs._certificate import Certificate
 from steadfit.influence._result import FixedResiduals
-from steadfit.influence._search.goal import Goal
-from steadfit.influence._search.moves import advance, exchange
-from steadfit.influence._search.searcher import Searcher
-from steadfit.influence._search.state import Candidate, Refitter, refit
+from steadfit.influence._search._goal import Goal
+from steadfit.influence._search._moves import advance, exchange
+from steadfit.influence._search._searcher import Searcher
+from steadfit.influence._search._state import Candidate, Refitter, refit
 
 # At normal effort. Each full refit or repeat trains two learners in every fold.
 _FULL_REFITS_PER_GOAL = 6

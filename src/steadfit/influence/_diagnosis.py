@@ -7,8 +7,8 @@ import numpy as np
 from steadfit._core.errors import IdentificationError
 from steadfit._core.least_squares import Projection
 from steadfit._core.types import Floats
-from steadfit.influence._models.generalised import SeparationError
-from steadfit.influence._models.problem import Problem
+from steadfit.influence._models._generalised import SeparationError
+from steadfit.influence._models._problem import Problem
 
 _MAX_SUSPECTS = 60
 

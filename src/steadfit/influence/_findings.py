@@ -7,15 +7,15 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from steadfit._core.types import Progress
-from steadfit.influence._models.fit import Fit, Model
-from steadfit.influence._models.instrumental import TwoStageLeastSquares
-from steadfit.influence._proofs.certificate import Certificate
-from steadfit.influence._proofs.prove import after_search, before_search
-from steadfit.influence._proofs.refits import every_refit
+from steadfit.influence._models._fit import Fit, Model
+from steadfit.influence._models._instrumental import TwoStageLeastSquares
+from steadfit.influence._proofs._certificate import Certificate
+from steadfit.influence._proofs._prove import after_search, before_search
+from steadfit.influence._proofs._refits import every_refit
 from steadfit.influence._result import FixedResiduals
-from steadfit.influence._search.goal import Goal
-from steadfit.influence._search.searcher import Searcher
-from steadfit.influence._search.state import Candidate
+from steadfit.influence._search._goal import Goal
+from steadfit.influence._search._searcher import Searcher
+from steadfit.influence._search._state import Candidate
 
 
 @dataclass(frozen=True)

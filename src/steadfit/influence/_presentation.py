@@ -8,11 +8,11 @@ import pandas as pd
 
 from steadfit._core.errors import InputError
 from steadfit.influence._findings import Verdict
-from steadfit.influence._models.fit import Estimate
-from steadfit.influence._models.instrumental import TwoStageLeastSquares
-from steadfit.influence._models.variance import ONE_WAY_FALLBACK, estimate_changes
+from steadfit.influence._models._fit import Estimate
+from steadfit.influence._models._instrumental import TwoStageLeastSquares
+from steadfit.influence._models._variance import ONE_WAY_FALLBACK, estimate_changes
 from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
-from steadfit.influence._search.state import Candidate, refit
+from steadfit.influence._search._state import Candidate, refit
 from steadfit.influence._setup import Setup
 
 _SECONDS_FOR_CURVE = 0.3

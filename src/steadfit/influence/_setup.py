@@ -9,16 +9,16 @@ import numpy as np
 from steadfit._core.effects import without_singletons
 from steadfit._core.errors import IdentificationError, InputError
 from steadfit.influence._diagnosis import explain_failure
-from steadfit.influence._models.fit import Fit, Model
-from steadfit.influence._models.generalised import (
+from steadfit.influence._models._fit import Fit, Model
+from steadfit.influence._models._generalised import (
     GeneralisedLinear,
     check_outcome,
     informative_rows,
 )
-from steadfit.influence._models.instrumental import WEAK_F, FirstStage, TwoStageLeastSquares
-from steadfit.influence._models.linear import LeastSquares
-from steadfit.influence._models.problem import Instruments, Problem
-from steadfit.influence._models.variance import ONE_WAY_FALLBACK
+from steadfit.influence._models._instrumental import WEAK_F, FirstStage, TwoStageLeastSquares
+from steadfit.influence._models._linear import LeastSquares
+from steadfit.influence._models._problem import Instruments, Problem
+from steadfit.influence._models._variance import ONE_WAY_FALLBACK
 from steadfit.influence._quantity import Quantity, coefficient_columns, reparametrise
 from steadfit.tables._design import Design
 
@@ -125,7 +125,7 @@ def _choose_model(problem: Problem, kind: ModelKind) -> tuple[Model, str]:
     if kind.family != "gaussian" and (problem.instruments or kind.controls is not None):
         raise InputError("Instruments and learned controls need the gaussian family.")
     if kind.controls is not None:
-        from steadfit.influence._models.partially_linear import PartiallyLinear, make_nuisances
+        from steadfit.influence._models._partially_linear import PartiallyLinear, make_nuisances
 
         nuisances = kind.controls
         if not kind.has_own_nuisances:

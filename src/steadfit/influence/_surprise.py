@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit._core.types import Floats
-from steadfit.influence._models.fit import Fit, Linearisation
-from steadfit.influence._models.problem import Problem
+from steadfit.influence._models._fit import Fit, Linearisation
+from steadfit.influence._models._problem import Problem
 from steadfit.influence._result import Surprise
 
 _MAX_ROWS_TO_PROJECT = 5_000

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.proof_soundness import meets, random_problem, run_trial, tally
-from steadfit.influence._models.linear import LeastSquares
-from steadfit.influence._proofs.significance import significance_suspects
-from steadfit.influence._search.goal import Goal
-from steadfit.influence._search.state import refit
+from steadfit.influence._models._linear import LeastSquares
+from steadfit.influence._proofs._significance import significance_suspects
+from steadfit.influence._search._goal import Goal
+from steadfit.influence._search._state import refit
 
 BOUNDS = [
     "knapsack",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from steadfit._core.types import Floats
-    from steadfit.influence._models.partially_linear import Nuisances
+    from steadfit.influence._models._partially_linear import Nuisances
     from steadfit.tables._design import Design
 
 Family = Literal["gaussian", "binomial", "poisson"]

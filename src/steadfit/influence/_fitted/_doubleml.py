@@ -16,7 +16,7 @@ from steadfit.tables._frames import as_frame
 
 def read_doubleml(fitted: Any, data: pd.DataFrame | None) -> Adopted:
     # Imported here so that auditing other packages' models does not load scikit-learn.
-    from steadfit.influence._models.partially_linear import Nuisances
+    from steadfit.influence._models._partially_linear import Nuisances
 
     _require_supported(fitted)
     source = fitted._dml_data

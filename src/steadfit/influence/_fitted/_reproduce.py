@@ -4,7 +4,7 @@ import numpy as np
 
 from steadfit._core.errors import InputError
 from steadfit.influence._fitted._adopted import Adopted
-from steadfit.influence._models.fit import Estimate
+from steadfit.influence._models._fit import Estimate
 from steadfit.influence._quantity import Quantity
 
 # In standard errors. The packages stop their iterations sooner than we do, most of all in a GLM.

@@ -1,0 +1,167 @@
+"""A least-squares sign goal as vectors, in the forms that the bounds work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steadfit._core.least_squares import Projection
+from steadfit._core.types import Floats, Ints
+from steadfit.influence._models._problem import Problem
+from steadfit.influence._search._goal import Goal
+
+_MAX_DUMMIES = 150
+_MAX_CELLS = 2_000_000
+# The share of a projection's floor that is taken as its rounding: a hundred times the refit's own.
+_ROUNDING = 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Geometry:
+    """Vectors are scaled by √weight, and are orthogonal to `groups`; x and y also to `basis`.
+
+    A removal flips the sign only if what it takes from x′y, its loss, reaches `needed`.
+    """
+
+    x: Floats
+    y: Floats
+    basis: Floats
+    root_weights: Floats
+    groups: Ints | None
+    units: Ints | None
+    tolerance: float
+    least_room: float
+    """A removal that leaves a smaller share of some control may make the refit drop it."""
+
+    @cached_property
+    def needed(self) -> float:
+        return float(self.x @ self.y) - self.tolerance
+
+    @cached_property
+    def n_units(self) -> int:
+        return len(self.x) if self.units is None else int(self.units.max()) + 1
+
+    @cached_property
+    def group_share(self) -> Floats:
+        """Two rows of one group have the product of their shares in the hat matrix."""
+        if self.groups is None:
+            return np.zeros(len(self.x))
+        weight = np.bincount(self.groups, self.root_weights**2)
+        return self.root_weights / np.sqrt(weight)[self.groups]
+
+    def by_unit(self, values: Floats) -> Floats:
+        """Sums within units, for each row of `values`."""
+        if self.units is None:
+            return values
+        sums = [np.bincount(self.units, each) for each in values]
+        return np.array(sums, dtype=float).reshape(len(values), self.n_units)
+
+    def blend(self, size: int) -> tuple[Floats, Floats]:
+        """u and v with xy = u² − v², scaled so that x and y count alike in the rows that matter."""
+        size = min(max(size, 1), len(self.x))
+        length = np.linalg.norm(self.basis, axis=0)
+        x_reach, y_reach = (
+            np.partition(length * np.abs(each), -size)[-size:].sum() for each in (self.x, self.y)
+        )
+        scale = np.sqrt(y_reach / x_reach) if x_reach > 0 and y_reach > 0 else 1.0
+        x, y = self.x * scale / 2, self.y / scale / 2
+        return x + y, x - y
+
+
+def with_groups(problem: Problem, goal: Goal, effort: float = 1) -> Geometry | None:
+    """The largest categorical kept as groups, and any other expanded among the controls."""
+    if problem.effects:
+        largest, *others = sorted(problem.effects, key=lambda codes: -codes.max())
+        if not _is_affordable(problem, others, effort):
+            return None
+        return _build(problem, goal, problem.controls, largest, others)
+    if not _is_affordable(problem, [], effort):
+        return None
+    if not problem.has_intercept:
+        return _build(problem, goal, problem.controls, None, [])
+    groups, rest = _split_off_indicators(problem.controls)
+    return _build(problem, goal, rest, groups, [])
+
+
+def without_groups(problem: Problem, goal: Goal, effort: float = 1) -> Geometry | None:
+    """Everything among the controls, but for an effect whose levels only ever leave whole."""
+    effects = sorted(problem.absorbed, key=lambda codes: -codes.max())
+    for place, codes in enumerate(effects):
+        if problem.units is not None and _lies_within(codes, problem.units):
+            others = effects[:place] + effects[place + 1 :]
+            if not _is_affordable(problem, others, effort):
+                return None
+            return _build(problem, goal, problem.controls, codes, others, is_whole=True)
+    if not _is_affordable(problem, effects, effort):
+        return None
+    constant = np.ones((int(bool(effects)), problem.n_rows))
+    return _build(problem, goal, np.vstack([constant, problem.controls]), None, effects)
+
+
+def _is_affordable(problem: Problem, expanded: list[Ints], effort: float) -> bool:
+    n_dummies = sum(int(codes.max()) for codes in expanded)
+    cells = (n_dummies + len(problem.controls) + 1) * problem.n_rows
+    return n_dummies <= _MAX_DUMMIES and cells <= _MAX_CELLS * max(effort, 1)
+
+
+def _build(
+    problem: Problem,
+    goal: Goal,
+    controls: Floats,
+    groups: Ints | None,
+    expanded: list[Ints],
+    is_whole: bool = False,
+) -> Geometry | None:
+    n_dummies = sum(int(codes.max()) for codes in expanded)
+    dummies = [codes == np.arange(1, codes.max() + 1)[:, None] for codes in expanded]
+    columns = np.vstack([*dummies, controls])
+    absorbed = () if groups is None else (groups,)
+    projection = Projection(columns, absorbed, problem.weights, np.ones(problem.n_rows, bool))
+    closeness = _closeness_to_collinear(columns, n_dummies, projection)
+    x, x_floor = projection.partial_out(problem.x)
+    y, y_floor = projection.partial_out(problem.y)
+    y, y_floor = goal.side * (y - goal.null * x), y_floor + abs(goal.null) * x_floor
+    x_norm, y_norm = projection.norm(x), projection.norm(y)
+    if closeness > 0.1 or x_norm <= x_floor or y_norm <= y_floor:
+        return None
+    root_weights = np.sqrt(problem.weights)
+    return Geometry(
+        x=x * root_weights / x_norm,
+        y=y * root_weights / y_norm,
+        basis=projection.basis * root_weights,
+        root_weights=root_weights,
+        groups=None if is_whole else groups,
+        units=problem.units,
+        tolerance=_ROUNDING * (x_floor / x_norm + y_floor / y_norm + closeness),
+        least_room=max(1e-6, (5 * closeness) ** 2),
+    )
+
+
+def _closeness_to_collinear(columns: Floats, n_dummies: int, projection: Projection) -> float:
+    """How near a control is to the floor where refits drop it, or take it up; 1 is on it."""
+    closeness = 0.0
+    for place, column in enumerate(columns[n_dummies:], n_dummies):
+        residual, floor = projection.partial_out(column)
+        if projection.independent[place]:
+            own = projection.basis[np.count_nonzero(projection.independent[:place])]
+            closeness = max(closeness, floor / abs((projection.weights * own) @ column))
+        elif projection.norm(residual) > max(1e-5 * floor, 1e-15 * projection.norm(column)):
+            return 1.0
+    return closeness
+
+
+def _split_off_indicators(controls: Floats) -> tuple[Ints, Floats]:
+    """Codes for disjoint 0/1 columns, rarest first as those harm a bound most, and the rest."""
+    codes = np.zeros(controls.shape[1], dtype=np.intp)
+    is_rest = np.ones(len(controls), dtype=bool)
+    for place in np.argsort(np.count_nonzero(controls, axis=1), kind="stable"):
+        rows = np.flatnonzero(controls[place])
+        if (controls[place, rows] == 1).all() and not codes[rows].any():
+            codes[rows], is_rest[place] = place + 1, False
+    return np.unique(codes, return_inverse=True)[1], controls[is_rest]
+
+
+def _lies_within(inner: Ints, outer: Ints) -> bool:
+    home = np.zeros(inner.max() + 1, dtype=outer.dtype)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())

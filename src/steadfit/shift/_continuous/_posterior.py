@@ -1,0 +1,132 @@
+"""The posterior of the log weights, under Gaussian-process priors on the outcome's rank.
+
+The new rows' count in signal bin b has the mean (m / n) Σ_k N_bk w_k, for m new rows, n training
+rows and training counts N by outcome cell k. Its square root is nearly normal, with a variance
+that counts the noise of both tables. Each prior gets a Laplace approximation, and the priors are
+averaged by marginal likelihood.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import softmax
+
+from steadfit._core.types import Floats
+from steadfit.shift._continuous._tally import Tally
+
+_LENGTHS = (0.12, 0.25, 0.5, 1.0, 2.0)
+_AMPLITUDES = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
+_PILOT = (0.5, 1.0)
+_LEVEL_SPREAD = 3.0
+_ANSCOMBE = 3 / 8
+_MAX_STEPS = 200
+_MAX_LOG_WEIGHT = 50.0
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace:
+    """The log weights are `mode + spread @ z`, for standard normal z."""
+
+    mode: Floats
+    spread: Floats
+    log_evidence: float
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """One fit for each prior, their probabilities given a change, and the chance of a change."""
+
+    fits: list[Laplace]
+    probabilities: Floats
+    chance_of_change: float
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.probabilities @ [fit.converged for fit in self.fits] > 0.9)
+
+    @property
+    def log_weights(self) -> Floats:
+        modes = np.array([fit.mode for fit in self.fits])
+        return np.asarray(self.chance_of_change * self.probabilities @ modes)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Log weights given some change: a shift too small to detect is still plausible."""
+        sizes = rng.multinomial(size, self.probabilities)
+        draws = [
+            fit.mode + rng.normal(size=(count, fit.spread.shape[1])) @ fit.spread.T
+            for fit, count in zip(self.fits, sizes, strict=True)
+        ]
+        return rng.permutation(np.vstack(draws))
+
+
+def fit_posterior(tally: Tally) -> Posterior:
+    # Heavy weights make the training rows noisier. A pilot fixes that noise for all the priors,
+    # so that their evidence can be compared.
+    flat = np.zeros(len(tally.ranks))
+    pilot = _laplace(tally, _prior_root(tally.ranks, *_PILOT), _noise(tally, flat))
+    noise = _noise(tally, pilot.mode)
+    fits = [
+        _laplace(tally, _prior_root(tally.ranks, length, amplitude), noise)
+        for length, amplitude in product(_LENGTHS, _AMPLITUDES)
+    ]
+    unchanged = _laplace(tally, _prior_root(tally.ranks, 1.0, 0.0), noise)
+    evidence = np.array([fit.log_evidence for fit in fits])
+    # No change is as likely beforehand as all the changes together.
+    chances = softmax(np.append(evidence - np.log(len(fits)), unchanged.log_evidence))
+    return Posterior(fits, softmax(evidence), float(chances[:-1].sum()))
+
+
+def draw_prior(ranks: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """Log weights about which the data say nothing."""
+    root = _prior_root(ranks, *_PILOT)
+    return rng.normal(size=(size, root.shape[1])) @ root.T
+
+
+def _prior_root(ranks: Floats, length: float, amplitude: float) -> Floats:
+    """A square root of the Matérn 5/2 covariance, beside a column for the overall level."""
+    distance = np.sqrt(5) * np.abs(ranks[:, None] - ranks) / length
+    values, vectors = np.linalg.eigh((1 + distance + distance**2 / 3) * np.exp(-distance))
+    kept = values > 1e-7 * values[-1]
+    root = amplitude * vectors[:, kept] * np.sqrt(values[kept])
+    return np.column_stack([np.full(len(ranks), _LEVEL_SPREAD), root])
+
+
+def _noise(tally: Tally, log_weights: Floats) -> Floats:
+    """The standard deviation of the square root of each new count around its expectation."""
+    weights = np.exp(log_weights)
+    ratio = tally.new_counts.sum() / tally.counts.sum()
+    from_training = ratio * (tally.counts @ weights**2) / (tally.counts @ weights)
+    return np.asarray(np.sqrt(tally.new_inflation + tally.inflation * from_training) / 2)
+
+
+def _laplace(tally: Tally, root: Floats, noise: Floats) -> Laplace:
+    """Gauss-Newton on |residuals|² + |z|², where the log weights are `root @ z`."""
+    rates = tally.counts * tally.new_counts.sum() / tally.counts.sum()
+    observed = np.sqrt(tally.new_counts + _ANSCOMBE)
+
+    def evaluate(z: Floats) -> tuple[float, Floats, Floats]:
+        parts = rates * np.exp(np.minimum(root @ z, _MAX_LOG_WEIGHT))
+        expected = np.sqrt(parts.sum(axis=1) + _ANSCOMBE)
+        residuals = (observed - expected) / noise
+        slopes = parts @ root / (2 * expected * noise)[:, None]
+        return float(residuals @ residuals + z @ z), residuals, slopes
+
+    z = np.zeros(root.shape[1])
+    loss, residuals, slopes = evaluate(z)
+    converged = False
+    for _ in range(_MAX_STEPS):
+        precision = slopes.T @ slopes + np.eye(len(z))
+        step = np.linalg.solve(precision, slopes.T @ residuals - z)
+        while (trial := evaluate(z + step))[0] > loss:
+            step /= 2
+        z = z + step
+        converged = loss - trial[0] < _TOLERANCE * (1 + loss / len(observed))
+        loss, residuals, slopes = trial
+        if converged:
+            break
+    factor = np.linalg.cholesky(precision)
+    log_evidence = -loss / 2 - float(np.log(np.diag(factor)).sum())
+    return Laplace(root @ z, np.linalg.solve(factor, root.T).T, log_evidence, converged)
