@@ -69,14 +69,23 @@ def test_screened_audit_matches_memory(screened, cuts):
     ours = steadfit.audit("y ~ x + z", split(frame, cuts), **options)
     assert ours.settings["partitions"] == len(cuts) - 1
     theirs = steadfit.audit("y ~ x + z", frame, **options)
-    assert_same(ours, theirs, MOVES)
-    # In memory the search stops at the first set of the least size, which need not be the best.
-    assert [getattr(ours, name).size for name in FINDINGS] == [
-        getattr(theirs, name).size for name in FINDINGS
-    ]
-    assert ours.sign_flip.estimate <= theirs.sign_flip.estimate + 1e-12
-    whole = steadfit.audit("y ~ x + z", split(frame, CUTS[0]), **options)
-    assert_same(ours, whole, FINDINGS)
+    assert_same(ours, theirs, FINDINGS + MOVES)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + C(g)"])
+def test_a_filter_keeps_the_positions_of_the_whole_table(screened, formula):
+    frame = table()
+    frame["note"] = np.where((frame.g == "c") & (frame.w > 1.5), "late", None)
+    frame.iloc[[3, 5_000], 0], frame.iloc[5_000, -1] = np.nan, None
+    where = "g != 'a' and (note is null or note != 'late')"
+    options = {"where": where, "findings": "sign_flip", "k": 10}
+    with pytest.warns(DataWarning, match="1 with `y` missing"):
+        ours = steadfit.audit(formula, split(frame, CUTS[1]), **options)
+    with pytest.warns(DataWarning):
+        assert_same(ours, steadfit.audit(formula, frame, **options), ("sign_flip", *MOVES))
+    assert ours.dropped_rows["with `y` missing"].tolist() == [5_000]
+    with pytest.raises(InputError, match="meets --where"):
+        steadfit.audit(formula, split(frame, CUTS[1]), where="x > 100")
 
 
 @pytest.mark.parametrize("cuts", CUTS)
@@ -151,7 +160,6 @@ def test_report_of_a_result_out_of_reach(screened):
         ("y ~ x", {"unit": "g"}, "unit"),
         ("y ~ x", {"vcov": "HC3"}, "HC3"),
         ("y ~ x", {"family": "poisson"}, "poisson"),
-        ("y ~ x", {"where": "x > 0"}, "where"),
         ("y ~ x", {"k": 2_000}, "at most 1,500"),
     ],
 )

@@ -89,8 +89,9 @@ class Investigation:
         return verdicts
 
     def _trimmed(self, goal: Goal, lower_bound: int, found: Candidate) -> Candidate:
-        units = np.flatnonzero(found.removed)
-        return self.searcher.trim(goal, "Comparing the findings", lower_bound, units) or found
+        units, stage = np.flatnonzero(found.removed), "Comparing the findings"
+        trimmed = self.searcher.trim(goal, stage, lower_bound, units) or found
+        return self.searcher.polish(goal, stage, trimmed)
 
     def furthest(self, side: int, size: int, stage: str) -> Verdict:
         """The set of `size` units found to push the estimate furthest away from `side`."""
@@ -162,6 +163,7 @@ class Investigation:
                 )
                 best = rival if rival and rival.size < upper else best
         best = best and self.searcher.unmask(goal, stage, certificate.lower_bound, best)
+        best = best and self.searcher.polish(goal, stage, best)
         if best and best.size == 1 and not certificate.method:
             certificate = Certificate(1, "the fact that no set is smaller than one")
         return Verdict(best, certificate)

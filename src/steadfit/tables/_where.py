@@ -39,17 +39,24 @@ _COMPARISONS = {"=", "!=", "<>", "<", "<=", ">", ">="}
 _EXAMPLE = "Write it like: poor == 1 and region == 'North'."
 
 
-def filter_rows(frame: pd.DataFrame, condition: str) -> Mask:
+def filter_columns(frame: pd.DataFrame, condition: str) -> list[str]:
+    return list(_translated(frame, condition, _shown(condition))[1])
+
+
+def filter_rows(frame: pd.DataFrame, condition: str, *, may_be_none: bool = False) -> Mask:
     """The rows that meet `condition`. A comparison with a missing value is not met."""
     import duckdb
 
     from steadfit.tables._sql import connect
 
-    shown = f"--where {shortened(condition, 200)!r}"
+    shown = _shown(condition)
     tokens, names = _translated(frame, condition, shown)
     if not names:
         raise InputError(f"{shown} uses no column. {_EXAMPLE}")
     used = {alias: _operand(frame, name, alias, tokens) for name, alias in names.items()}
+    # A column without a value has no type, and must not clash with whatever it is compared with.
+    empty = {alias for alias, column in used.items() if column.isna().all()}
+    tokens = ["null" if token in empty else token for token in tokens]
     try:
         with connect(may_read_files=False) as connection:
             connection.register("data", pd.DataFrame(used, copy=False))
@@ -70,10 +77,14 @@ def filter_rows(frame: pd.DataFrame, condition: str) -> Mask:
         raise InputError(
             f"{shown} cannot be worked out ({str(error).splitlines()[0]}). {_EXAMPLE}"
         ) from error
-    if not keep.any():
+    if not (may_be_none or keep.any()):
         examples = "; ".join(_examples(name, used[alias]) for name, alias in names.items())
         raise InputError(f"No row meets {shown}. Check it against the data: {examples}.")
     return keep
+
+
+def _shown(condition: str) -> str:
+    return f"--where {shortened(condition, 200)!r}"
 
 
 def _translated(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from steadfit._core.types import Floats, Ints
 from steadfit.tables._design import build_design
 from steadfit.tables._formula import MAX_COLUMNS, Formula
 from steadfit.tables._frames import as_frame, numeric_column
+from steadfit.tables._where import filter_rows
 
 # A block of this many rows stays in the processor's cache through all the steps of a pass.
 _BLOCK = 16_384
@@ -70,9 +71,18 @@ class Encoder:
     terms: tuple[str, ...]
     plain: tuple[str, ...] | None
     """The columns to take as they are, where the formula only lists numeric columns."""
+    where: str | None
 
     def encode(self, partition: pd.DataFrame, is_clean: bool = False) -> Arrays:
         frame = as_frame(partition)
+        if self.where is None:
+            return self._of_every_row(frame, is_clean)
+        rows = rows_where(frame, self.where)
+        arrays = self._of_every_row(frame.iloc[rows], is_clean)
+        dropped = {why: rows[places] for why, places in arrays.dropped.items()}
+        return replace(arrays, kept=rows[arrays.positions(np.arange(len(arrays)))], dropped=dropped)
+
+    def _of_every_row(self, frame: pd.DataFrame, is_clean: bool) -> Arrays:
         if self.plain and (arrays := self._as_stored(frame, self.plain, is_clean)) is not None:
             return arrays
         lead = len(self.examples)
@@ -106,6 +116,15 @@ class Encoder:
         if weights is not None and not (weights > 0).all():
             return None
         return Arrays(columns, weights, None, {})
+
+
+def rows_where(frame: pd.DataFrame, where: str) -> Ints:
+    return np.flatnonzero(filter_rows(frame, where, may_be_none=True) if len(frame) else [])
+
+
+def selected(partition: pd.DataFrame, where: str | None, columns: list[str]) -> pd.DataFrame:
+    frame = as_frame(partition)
+    return (frame if where is None else frame.iloc[rows_where(frame, where)])[columns]
 
 
 def plain_columns(formula: Formula, schema: pd.DataFrame) -> tuple[str, ...] | None:

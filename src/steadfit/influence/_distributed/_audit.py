@@ -41,7 +41,7 @@ def audit_partitions(
     """None for a table no larger than a pool: every row is undecided, so audit it in memory."""
     vcov = check_request(request)
     progress("Fitting", 0, 1)
-    table = PartitionedTable(frame, text, request.weights)
+    table = PartitionedTable(frame, text, request.weights, request.where)
     progress("Fitting", 1, 1)
     width = max(len(frame.columns), len(table.columns.names) + 1)
     limit = min(POOL_ROWS, POOL_CELLS // width)
@@ -49,7 +49,8 @@ def audit_partitions(
         return None
     record = RowRecord(np.arange(0), table.dropped_rows())
     if not table.n_obs:
-        raise InputError(f"No row is left to fit ({record.describe()}).")
+        causes = record.describe() or f"none meets --where {request.where!r}"
+        raise InputError(f"No row is left to fit ({causes}).")
     move_size = options.move_size(table.n_obs, "rows")
     if move_size and move_size > limit:
         raise InputError(
@@ -124,6 +125,7 @@ def audit_partitions(
             "term": quantity.name,
             "vcov": vcov,
             "weights": request.weights,
+            "where": request.where,
             "partitions": frame.npartitions,
             **vars(options),
             "findings": options.wanted(),

@@ -25,8 +25,6 @@ def check_request(request: Request) -> str:
         refused.append(f"the {request.family} family")
     if refused:
         raise _refusal(refused[0], _IN_MEMORY)
-    if request.where is not None:
-        raise _refusal("`where`", "Filter the Dask frame first.")
     if request.weights is not None and not isinstance(request.weights, str):
         raise _refusal("`weights` given as values", "Name a column.")
     if str(request.vcov).upper() in ("HC2", "HC3", "CR0", "CR1"):

@@ -16,6 +16,7 @@ from steadfit.influence._distributed._arrays import (
     examples_of,
     label_columns,
     plain_columns,
+    selected,
 )
 from steadfit.influence._distributed._passes import Check, Part, Pool, Screen, Sums, Survey
 from steadfit.influence._distributed._regression import Solution
@@ -23,6 +24,7 @@ from steadfit.influence._distributed._scope import check_formula
 from steadfit.tables._design import build_design
 from steadfit.tables._formula import parse_formula
 from steadfit.tables._frames import as_frame, column_named
+from steadfit.tables._where import filter_columns
 
 _FAN_IN = 32
 _SAMPLE_CELLS = 1_000_000
@@ -31,7 +33,7 @@ _SAMPLE_CELLS = 1_000_000
 class PartitionedTable:
     """A frame under a formula. Making one surveys it; nothing is kept on the workers."""
 
-    def __init__(self, frame: Any, text: str, weights: str | None) -> None:
+    def __init__(self, frame: Any, text: str, weights: str | None, where: str | None) -> None:
         self.schema = as_frame(frame._meta)
         formula = parse_formula(text, self.schema)
         check_formula(formula)
@@ -39,18 +41,25 @@ class PartitionedTable:
         used = list(dict.fromkeys([*formula.aliases.values(), *([weights] if weights else [])]))
         stored = dict(zip(self.schema.columns, frame.columns, strict=True))
         self._frame = frame
-        self._partitions = frame[[stored[name] for name in used]].to_delayed()
+        read = dict.fromkeys(used if where is None else used + filter_columns(self.schema, where))
+        self._partitions = frame[[stored[name] for name in read]].to_delayed()
 
         plain = plain_columns(formula, frame._meta.rename(columns=str))
         examples = pd.DataFrame(1.0, index=[0], columns=used)
         if plain is None:
             labels = label_columns(formula, frame._meta.rename(columns=str))
             gather = partial(examples_of, labels=labels, weights=weights)
-            examples = _reduce([dask.delayed(gather)([each]) for each in self._partitions], gather)
+            select = dask.delayed(partial(selected, where=where, columns=used))
+            pieces = [dask.delayed(gather)([select(each)]) for each in self._partitions]
+            examples = _reduce(pieces, gather)
+            if where is not None and examples.empty:
+                raise InputError(
+                    f"No usable row meets --where {where!r}. Check it against the data."
+                )
         design = build_design(formula, examples, weights=weights)
         self.outcome_name, self.columns = design.outcome_name, design.regressors
         self._encoder = Encoder(
-            formula, weights, examples, self.columns.names, self.columns.terms, plain
+            formula, weights, examples, self.columns.names, self.columns.terms, plain, where
         )
 
         share = max(_SAMPLE_CELLS // (len(self.columns.names) + 1) // len(self._partitions), 16)

@@ -54,6 +54,14 @@ class Searcher:
         state = state and advance(refitter, state, 0.3, 2 * len(units))
         return minimise(refitter, state, lower_bound)
 
+    def polish(self, goal: Goal, stage: str, best: Candidate) -> Candidate:
+        """Swap units to clear the goal by more, so that the set does not depend on the route."""
+        if not self._has_updates:
+            return best
+        refitter = self._refitter(goal, stage)
+        state = refitter.visit(best.removed)
+        return exchange(refitter, state, until_met=False).candidate if state else best
+
     def furthest(self, side: int, size: int, stage: str) -> Candidate | None:
         """The set of `size` units found to push the estimate furthest away from `side`."""
         goal = Goal(side, null=self._fit.estimate.value)
