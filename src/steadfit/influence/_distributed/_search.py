@@ -14,7 +14,7 @@ from steadfit.influence._distributed._regression import Regression, Solution
 from steadfit.influence._kernel._dinkelbach import kth_largest, top_rows
 from steadfit.influence._models._fit import PIVOT_FLOOR, Estimate
 from steadfit.influence._search._goal import Goal
-from steadfit.influence._search._moves import _best_set, _needed
+from steadfit.influence._search._moves import best_set, fewest_needed
 
 _PACE = 0.6
 _MAX_SIZE_FOR_PAIRS = 10_000
@@ -81,7 +81,7 @@ class PoolSearch:
         trial = self._fit(self._nobody)
         while trial and trial.margin >= 0:
             w, c, _ = self._terms(trial)
-            needed = _needed(w, c, trial.margin) or int(np.count_nonzero(w > 0)) // 2
+            needed = fewest_needed(w, c, trial.margin) or int(np.count_nonzero(w > 0)) // 2
             following = self._remove_more(trial, math.ceil(_PACE * needed)) if needed else None
             trial = following if following and following.margin < trial.margin else None
         best = None
@@ -143,7 +143,7 @@ class PoolSearch:
     def _remove_more(self, trial: Trial, count: int) -> Trial | None:
         w, c, rows = self._terms(trial)
         while count:
-            following = self._toggle(trial, rows[_best_set(w, c, count)])
+            following = self._toggle(trial, rows[best_set(w, c, count)])
             if following and (count == 1 or following.margin < trial.margin):
                 return following
             count //= 2
