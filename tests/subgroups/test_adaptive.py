@@ -46,6 +46,13 @@ def test_beats_logistic_regression_on_the_minority(given, noise):
     assert worst_group(head) > worst_group(LogisticRegression().fit(X, y)) + 0.05
 
 
+def test_the_units_of_a_wide_table_do_not_matter():
+    X, y, _ = with_shortcut(600, 0.95, seed=0)
+    rescaled = X * np.geomspace(1e-6, 1e7, X.shape[1]) + (np.arange(X.shape[1]) == 139) * 1e9
+    plain, other = (fit(each, y).predict_proba(each) for each in (X, rescaled))
+    np.testing.assert_allclose(other, plain, atol=0.01)
+
+
 def test_probabilities_are_those_of_balanced_classes():
     rng = np.random.default_rng(0)
     y = (rng.random(3000) < 0.2).astype(int)
@@ -80,10 +87,10 @@ def test_probabilities_are_a_softmax_of_distances_to_prototypes(n_members):
 @pytest.mark.parametrize("strength", [None, 1.0])
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("counts", [(1, 1), (5, 4, 1), (200, 1), (1, 40, 40)])
-@pytest.mark.parametrize("slope", [0.0, 1.0])
-def test_tiny_classes_and_constant_columns(counts, slope, grouped, strength):
+@pytest.mark.parametrize(("slope", "width"), [(0.0, 1), (1.0, 1), (0.0, 130), (1.0, 130)])
+def test_tiny_classes_and_constant_columns(counts, slope, width, grouped, strength):
     y = np.repeat(np.arange(len(counts)), counts)
-    X = slope * y[:, None].astype(np.float32)
+    X = np.tile(slope * y[:, None].astype(np.float32), width)
     head = fit(X, y, np.arange(len(y)) % 2 if grouped else None, strength=strength)
     np.testing.assert_allclose(head.predict_proba(X).sum(axis=1), 1)
     if slope:

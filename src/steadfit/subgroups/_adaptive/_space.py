@@ -58,14 +58,16 @@ def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) 
 def row_shapes(space: Space, features: np.ndarray) -> np.ndarray:
     """Embeddings without their length and their spikes, on the leading axes of a linear space.
 
-    Both make a typical row look like a minority's. Centred, with variances that sum to one.
+    Both make a typical row look like a minority's. Columns count from their least value, in their
+    own spread, so that units do not matter. Centred, with variances that sum to one.
     """
     assert space.basis is not None
     axes = space.basis[:, :SHAPE_WIDTH].astype(np.float32)
     shapes = np.empty((len(features), axes.shape[1]), np.float32)
+    least = features.min(axis=0)
     for block in row_blocks(len(features)):
-        rows = features[block]
-        shapes[block] = normalize(np.sign(rows) * np.sqrt(np.abs(rows))) @ axes
+        rows = ((features[block] - least) * space.scale).astype(np.float32)
+        shapes[block] = normalize(np.sqrt(rows)) @ axes
     shapes = normalize(shapes - shapes.mean(axis=0))
     shapes -= shapes.mean(axis=0)
     return shapes / max(float(shapes.var(axis=0).sum()) ** 0.5, 1e-12)

@@ -84,18 +84,20 @@ def train_adaptive(
         points, codes, cells, n_classes, recipe, judge, n_members, rng, progress
     )
     if searchable:
-        shifts = np.zeros(n_classes)
-        if known and strength > 0:
-            shifts = judge.offsets(logits)
-        elif features.shape[1] <= TABLE_COLUMNS and strength > 0:
-            # Not for embeddings, where the worst group often hides in a class that looks easy.
-            shifts = Judge(judge.codes, [judge.codes]).offsets(logits)
+        shifts = margins = np.zeros(n_classes)
+        if strength > 0 and (known or _is_table(features)):
+            shifts = (judge if known else Judge(judge.codes, [judge.codes])).offsets(logits)
+        elif strength > 0:
+            # Among embeddings, the worst group often hides in a class that looks easy.
+            margins = _small_class_margins(codes)
         factor = judge.calibration(logits + shifts)
-        slopes, offsets = factor * slopes, factor * (offsets + shifts)
-        if not known and features.shape[1] > TABLE_COLUMNS and strength > 0:
-            offsets += _small_class_margins(codes)
+        slopes, offsets = factor * slopes, factor * (offsets + shifts) + margins
     means = np.stack([points[rows].mean(axis=0, dtype=np.float64) for rows in members_of(codes)])
     return AdaptiveHead.from_linear(space, slopes, offsets, means, strength)
+
+
+def _is_table(features: np.ndarray) -> bool:
+    return features.shape[1] <= TABLE_COLUMNS
 
 
 def _small_class_margins(codes: Ints) -> Floats:
@@ -136,7 +138,7 @@ def _choose_space(
 ) -> tuple[Space | None, search.Trial, float]:
     """A kernel space if it clearly beats the linear one, with the winner's trial and penalty."""
     penalty, loss = search.choose_penalty(trial, weights, known)
-    if features.shape[1] <= TABLE_COLUMNS and len(sample) >= KERNEL_LEAST_ROWS:
+    if _is_table(features) and len(sample) >= KERNEL_LEAST_ROWS:
         kernel = search.choose_kernel(features[sample], trial.codes, trial.n_classes, rng)
         curved = replace(trial, points=kernel.transform(features[sample], np.float32))
         curved_penalty, curved_loss = search.choose_penalty(curved, weights, known)
@@ -153,7 +155,7 @@ def _hidden_minorities(
     penalty: float,
     rng: np.random.Generator,
 ) -> list[minorities.Emphasis]:
-    n_classes, is_table = int(codes.max()) + 1, features.shape[1] <= TABLE_COLUMNS
+    n_classes, is_table = int(codes.max()) + 1, _is_table(features)
     seen = points if is_table else row_shapes(space, features)
     shortcut = minorities.shortcut_logits(seen, codes, n_classes)
     if not is_table and n_classes > 2:
