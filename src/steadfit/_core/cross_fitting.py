@@ -56,7 +56,10 @@ def cross_predict(
                 # Classifiers refuse a single class.
                 predictions[held_out] = target[training][0]
                 continue
-            options = {} if weights is None else {_weight_keyword(learner): weights[training]}
+            options = {}
+            if weights is not None:
+                cure = "Choose a learner that does, or leave out `weights`."
+                options[weight_keyword(learner, cure)] = weights[training]
             try:
                 fitted = clone(learner).fit(features[training], target[training], **options)
                 predictions[held_out] = _expectation(fitted, features[held_out])
@@ -79,16 +82,14 @@ def _expectation(fitted: Any, features: Floats) -> Floats:
     return np.ravel(fitted.predict(features))
 
 
-def _weight_keyword(learner: Any) -> str:
+def weight_keyword(learner: Any, cure: str) -> str:
+    """The keyword of `learner.fit` that takes weights. `cure` ends the refusal if there is none."""
     if isinstance(learner, Pipeline):
         name, last = learner.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
-    # Searches over parameters hand their keywords on to the estimator inside.
+        return f"{name}__{weight_keyword(last, cure)}"
     if has_fit_parameter(learner, "sample_weight"):
         return "sample_weight"
+    # Searches over parameters hand their keywords on to the estimator inside.
     if hasattr(learner, "cv") and hasattr(learner, "estimator"):
-        return _weight_keyword(learner.estimator)
-    raise InputError(
-        f"{type(learner).__name__} takes no sample weights. "
-        "Choose a learner that does, or leave out `weights`."
-    )
+        return weight_keyword(learner.estimator, cure)
+    raise InputError(f"{type(learner).__name__} takes no sample weights. {cure}")

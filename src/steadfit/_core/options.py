@@ -1,7 +1,7 @@
 """Options that every estimator takes."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,30 @@ def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"`{name}` must be one of {', '.join(choices)}; got {value!r}.")
 
 
+def require_count(name: str, value: Any) -> None:
+    if not (isinstance(value, Integral) and int(value) >= 1):
+        raise InputError(f"`{name}` must be a whole number of at least 1; got {value!r}.")
+
+
+def require_fraction(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"`{name}` must lie between 0 and 1; got {value!r}.")
+
+
+def require_switch(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"`{name}` must be True or False; got {value!r}.")
+
+
 def settings_of(estimator: Any) -> dict[str, Any]:
     """The class and parameters that reproduce a fit, as JSON values."""
     parameters = estimator.get_params(deep=False)
     parameters.pop("progress", None)
     return {"model": type(estimator).__name__} | {
-        name: value if isinstance(value, str | int | float | None) else str(value)
-        for name, value in parameters.items()
+        name: _as_setting(value) for name, value in parameters.items()
     }
+
+
+def _as_setting(value: Any) -> str | int | float | None:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float | None) else str(value)
