@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks._timing import verdict
 from benchmarks.shifts import impose
 from benchmarks.tables import load_table
-from steadfit.shift._estimators import TargetShiftKernelRidge
+from steadfit.shift import TargetShiftKernelRidge
 
 
 def seconds_to_fit(model, X, y, repeats=1) -> float:

@@ -52,10 +52,12 @@ def test_default_finds_an_absent_class_whatever_the_units():
 
 
 def test_em_equals_the_textbook_iteration():
-    mix = from_exact([200] * 3, [300, 50, 100], np.random.default_rng(0), "em")
+    rng = np.random.default_rng(0)
+    (old, codes), (new, _) = sample([200] * 3, rng), sample([300, 50, 100], rng)
+    mix = mix_from_probabilities(exact(old), codes, NAMES, exact(new), 0.95, "em", rng)
     shares = np.ones(3) / 3
     for _ in range(300):
-        moved = mix.new_signals * shares
+        moved = exact(new) * shares
         shares = (moved / moved.sum(axis=1, keepdims=True)).mean(axis=0)
     assert mix.estimate == pytest.approx(shares, abs=1e-6)
 
@@ -125,7 +127,3 @@ def test_thinning_the_large_classes_keeps_the_shares():
 def test_bad_input_is_refused_by_name():
     with pytest.raises(InputError, match="predict_proba"):
         estimate([9] * 3, [9] * 3, LinearSVC())
-    with pytest.raises(InputError, match="no rows"):
-        estimate([9] * 3, [0] * 3)
-    with pytest.raises(InputError, match="`cat` has no training rows"):
-        estimate([9, 9, 0], [9] * 3)

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm, rankdata
 
+from steadfit._core.types import no_progress
 from steadfit.shift._continuous import _posterior as posterior
 from steadfit.shift._continuous import estimate_continuous_mix
 from steadfit.shift._continuous._checks import p_of_no_change
 from steadfit.shift._continuous._estimate import mix_from_signal
 from steadfit.shift._continuous._new_mean import mixture_interval
 from steadfit.shift._continuous._repeats import Repeats, find_repeats
-from steadfit.shift._continuous._signal import Signal
+from steadfit.shift._continuous._signal import Signal, learn_signal
 from steadfit.shift._continuous._tally import tally_rows
 
 # Densities on [0, 1], up to a factor.
@@ -97,9 +98,10 @@ def test_copies_do_not_make_noise_look_informative():
     rng = np.random.default_rng(5)
     rows = np.r_[np.arange(200), np.arange(150)]
     X, y = rng.normal(size=(200, 5))[rows], rng.normal(size=200)[rows]
-    mix = estimate(X, y, X[:50])
-    assert not mix.is_identified
-    assert np.array_equal(mix.new_signals, mix.signals[:50])
+    ranks, repeats = (rankdata(y) - 0.5) / len(y), find_repeats(X, X[:50])
+    signal = learn_signal(X, y, ranks, X[:50], repeats, np.random.default_rng(0), no_progress)
+    assert np.array_equal(signal.new, signal.old[:50])
+    assert not mix_from_signal(y, ranks, signal, repeats, 0.95, rng).is_identified
 
 
 def test_copies_inflate_the_noise_but_discrete_features_do_not():

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,8 +112,19 @@ def test_the_adapter_improves_a_users_model(old, new):
     model = make_pipeline(StandardScaler(), LinearRegression())
     adapted = steadfit.TargetShiftAdapter(model).fit(X, old[1], X_new=X_new)
     assert adapted.score(X_new, new[1]) > model.fit(X, old[1]).score(X_new, new[1]) + 0.1
-    with pytest.raises(InputError, match="takes no `sample_weight`"):
+    with pytest.raises(InputError, match="takes no sample weights"):
         steadfit.TargetShiftAdapter(KNeighborsRegressor()).fit(X, old[1], X_new=X_new)
+
+
+@pytest.mark.filterwarnings("ignore:The scoring")
+def test_the_adapter_weights_the_model_inside_a_search(old, new):
+    X, y, stages = old[0][["a"]][:200], old[1][:200], []
+    search = GridSearchCV(make_pipeline(Ridge()), {"ridge__alpha": [1.0]}, cv=2)
+    adapter = steadfit.TargetShiftAdapter(search, progress=lambda *step: stages.append(step))
+    adapter.fit(X, y, X_new=new[0][["a"]])
+    direct = Ridge().fit(X, y, sample_weight=adapter.shift_.weights)
+    assert adapter.score(X, y) == pytest.approx(direct.score(X, y))
+    assert stages
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), LogisticRegression()], ids=str)
@@ -121,8 +133,12 @@ def test_the_adapter_passes_the_checks_that_its_model_passes(model, failed_check
 
 
 def test_bad_input_is_refused_by_name(old, new):
-    with pytest.raises(InputError, match="new table has no rows"):
-        estimate_target_shift(*old, new[0][:0])
+    for empty in (new[0][:0], new[0][:0].to_dict("list"), [], None):
+        with pytest.raises(InputError, match="new table has no rows"):
+            estimate_target_shift(*old, empty)
+    for name in ("alpha", "max_weight"):
+        with pytest.raises(InputError, match=name):
+            estimate_target_shift(*old, new[0], **{name: "5%"})
     with pytest.raises(InputError, match="`b`"):
         estimate_target_shift(*old, new[0].drop(columns="b"))
     with pytest.raises(InputError, match="one value"):
@@ -152,3 +168,26 @@ def test_the_command_reports_saves_and_predicts(old, new, tmp_path, capsys, as_c
         else np.sqrt(np.mean((predictions - new[1]) ** 2))
     )
     assert error == pytest.approx(result["correction"]["after"], abs=0.07)
+
+
+@pytest.mark.parametrize("target", ["label", "level"])
+def test_a_split_with_its_own_mix_still_gives_a_model_for_the_new_one(tmp_path, capsys, target):
+    rng = np.random.default_rng(0)
+
+    def population(n, share):
+        label = rng.random(n) < share
+        level = 2 * label + 0.3 * rng.normal(size=n)
+        return pd.DataFrame({"a": level + rng.normal(size=n), "label": 1 * label, "level": level})
+
+    train, fresh, saved = (str(tmp_path / name) for name in ("t.csv", "n.csv", "m"))
+    parts = [population(300, 0.15).assign(part="train"), population(300, 0.85).assign(part="test")]
+    pd.concat(parts).to_csv(train, index=False)
+    new = population(1000, 0.5)
+    new[["a"]].to_csv(fresh, index=False)
+    flags = ["--target", target, "--features", "a", "--split", "part", "--save", saved, "--json"]
+    assert main(["shift", train, fresh, *flags]) == 0
+    expected = json.loads(capsys.readouterr().out)["correction"]["after"]
+    misses = steadfit.load(saved).predict(new) - new[target]
+    assert misses.mean() == pytest.approx(0, abs=0.12)
+    error = np.mean(misses != 0) if target == "label" else np.sqrt(np.mean(misses**2))
+    assert expected == pytest.approx(error, abs=0.07)

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeClassifier
 
 from steadfit import InputError
-from steadfit.shift._estimators import TargetShiftKernelClassifier, TargetShiftKernelRidge
+from steadfit.shift import TargetShiftKernelClassifier, TargetShiftKernelRidge
 from steadfit.shift._ridge._fit import _validate
 from steadfit.shift._ridge._kernels import KERNELS, Kernel
 from steadfit.shift._ridge._sample import Sample
@@ -219,3 +219,14 @@ def test_intervals_need_estimated_weights_and_a_level():
 @pytest.mark.parametrize("kind", [TargetShiftKernelRidge, TargetShiftKernelClassifier])
 def test_scikit_learn_checks(kind, failed_checks):
     assert not failed_checks(kind())
+
+
+def test_prediction_columns_warn_once_and_intervals_take_no_rows():
+    X, y, _ = curved(20)
+    draws = np.random.default_rng(0).uniform(0.5, 1.5, (30, 20))
+    model = TargetShiftKernelRidge().fit(X, y, shift=known_shift(np.ones(20), draws))
+    assert model.predict_interval(X[:0]).shape == (0, 2)
+    X[0, 0] = np.nan
+    with pytest.warns(UserWarning, match="missing in 1 row") as given:
+        model._prediction_columns(X)
+    assert len(given) == 1

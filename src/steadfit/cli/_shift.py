@@ -67,7 +67,7 @@ def shift(
         TargetShiftKernelRidge,
         estimate_target_shift,
     )
-    from steadfit.shift._correction import assess_correction
+    from steadfit.shift._correction import assess_correction, fit_corrected
     from steadfit.tables._write import with_columns, writer_for
 
     as_bytes = writer_for(weights_out) if weights_out else None
@@ -90,8 +90,7 @@ def shift(
             model, features, labels, result, table.is_test, generator(seed)
         )
         if save:
-            training = None if table.is_test is None else ~table.is_test
-            model.fit(features, labels, sample_weight=training, shift=result)
+            fit_corrected(model, features, labels, result, table.is_test)
     files: dict[Path, str | bytes] = {}
     if weights_out and as_bytes:
         used = frame.iloc[table.record.kept]

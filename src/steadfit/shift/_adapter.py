@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from steadfit._core.errors import InputError
+from steadfit._core.cross_fitting import weight_keyword
+from steadfit._core.types import Progress
 from steadfit.shift._estimate import estimate_target_shift
 from steadfit.tables._estimator import checked_weights
 
@@ -16,34 +16,37 @@ from steadfit.tables._estimator import checked_weights
 class TargetShiftAdapter(MetaEstimatorMixin, BaseEstimator):
     """Fits `estimator`, or a pipeline's last step, under the estimated target-shift weights.
 
+    Args:
+        estimator: A scikit-learn estimator, pipeline or search whose `fit` takes sample weights.
+        random_state: The seed of the estimate of the shift.
+        progress: True for a bar on standard error, or a callback (stage, done, total).
+
     Attributes:
         estimator_: The fitted copy.
         shift_: The estimate of the shift, or None if `fit` had no `X_new`.
     """
 
-    def __init__(self, estimator: Any, *, random_state: Any = 0) -> None:
+    def __init__(
+        self, estimator: Any, *, random_state: Any = 0, progress: bool | Progress = False
+    ) -> None:
         self.estimator = estimator
         self.random_state = random_state
+        self.progress = progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_new: Any = None) -> Self:
-        last, keyword = self.estimator, "sample_weight"
-        path = []
-        while isinstance(last, Pipeline):
-            name, last = last.steps[-1]
-            path.append(name)
-        if not has_fit_parameter(last, keyword):
-            raise InputError(
-                f"{type(last).__name__} takes no `sample_weight`, so it cannot be reweighted. "
-                "For a classifier, use the result's `adjust_probabilities` instead."
-            )
+        """Fit for the outcome mix of the unlabelled rows `X_new`."""
+        keyword = weight_keyword(
+            self.estimator,
+            "Choose a model that does or, for a classifier, use `adjust_probabilities`.",
+        )
         self.shift_ = None
         if X_new is not None:
             outcome = "classes" if is_classifier(self.estimator) else "continuous"
             self.shift_ = estimate_target_shift(
-                X, y, X_new, outcome, random_state=self.random_state
+                X, y, X_new, outcome, random_state=self.random_state, progress=self.progress
             )
             sample_weight = self.shift_.weights * checked_weights(sample_weight, self.shift_.n_obs)
-        options = {} if sample_weight is None else {"__".join([*path, keyword]): sample_weight}
+        options = {} if sample_weight is None else {keyword: sample_weight}
         self.estimator_ = clone(self.estimator).fit(X, y, **options)
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
@@ -61,7 +64,9 @@ class TargetShiftAdapter(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         check_is_fitted(self, "estimator_")
-        return self.estimator_.score(X, y, sample_weight=sample_weight)
+        # A search refuses the keyword, even when it is None.
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.estimator_.score(X, y, **options)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)

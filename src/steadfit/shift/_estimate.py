@@ -1,13 +1,15 @@
 """Estimating the new outcome mix from unlabelled rows, and checking what that assumes."""
 
 import warnings
+from collections.abc import Sized
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from steadfit._core.errors import AssumptionWarning, DataWarning, InputError
-from steadfit._core.options import generator, require_choice
+from steadfit._core.options import generator, require_choice, require_fraction
 from steadfit._core.progress import reporting
 from steadfit._core.types import Floats, Progress
 from steadfit.shift._assumption import check_features
@@ -15,7 +17,7 @@ from steadfit.shift._classes import METHODS, estimate_class_mix
 from steadfit.shift._continuous import estimate_continuous_mix
 from steadfit.shift._mix import Mix
 from steadfit.shift._result import ShiftResult, weights_from
-from steadfit.tables._encoding import Encoder
+from steadfit.tables._encoding import Encoder, as_table
 from steadfit.tables._estimator import class_target, numeric_target
 
 _SURELY_CLASSES = 10
@@ -47,20 +49,20 @@ def estimate_target_shift(
         method: For classes, "auto", or an established estimator: "bbse" or "em".
         classifier: For classes, a scikit-learn classifier to use in place of the default.
         alpha: The level of the tests; intervals cover 1 − alpha.
-        max_weight: Larger weights are clipped to this, with a warning.
+        max_weight: Larger weights are clipped to this, with a warning. All are then rescaled to
+            average 1.
         random_state: The seed of everything random.
         progress: True for a bar on standard error, or a callback (stage, done, total).
     """
     require_choice("outcome", outcome, ("auto", "classes", "continuous"))
     require_choice("method", method, METHODS)
-    if not 0 < alpha < 1 or not max_weight > 1:
-        raise InputError("`alpha` must lie between 0 and 1, and `max_weight` above 1.")
-    if X_new is None or np.shape(X_new)[:1] == (0,):
-        raise InputError("The new table has no rows. Give the rows whose outcome mix you want.")
+    require_fraction("alpha", alpha)
+    if not (isinstance(max_weight, Real) and max_weight > 1):
+        raise InputError(f"`max_weight` must be a number above 1; got {max_weight!r}.")
     encoder, rng = Encoder.fit(X), generator(random_state)
-    features, new_features = encoder.transform(X), encoder.transform(X_new)
+    features, new_features = encoder.transform(X), _new_features(encoder, X_new)
     target = str(getattr(y, "name", None) or "y")
-    kind = outcome_kind(y, outcome)
+    kind = _outcome_kind(y, outcome)
     classes = None
     if kind == "classes":
         classes, codes = class_target(y, len(features))
@@ -132,10 +134,17 @@ def estimate_target_shift(
     )
 
 
-def outcome_kind(y: Any, outcome: str) -> Literal["classes", "continuous"]:
+def _new_features(encoder: Encoder, X_new: Any) -> Floats:
+    is_empty = X_new is None or (isinstance(X_new, Sized) and len(X_new) == 0)
+    if is_empty or not len(table := as_table(X_new)):
+        raise InputError("The new table has no rows. Give the rows whose outcome mix you want.")
+    return encoder.transform(table)
+
+
+def _outcome_kind(y: Any, outcome: str) -> Literal["classes", "continuous"]:
     if outcome != "auto":
         return "classes" if outcome == "classes" else "continuous"
-    values = y if isinstance(y, pd.Series) else pd.Series(np.ravel(y)).infer_objects()
+    values = (y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))).infer_objects()
     if values.dtype.kind not in "iu":
         return "continuous" if values.dtype.kind == "f" else "classes"
     count = values.nunique()

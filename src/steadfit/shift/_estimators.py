@@ -1,208 +1,40 @@
 """Kernel ridge regression and classification, weighted for a changed outcome mix."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from steadfit._core.errors import InputError
-from steadfit._core.options import generator, require_choice
-from steadfit._core.progress import reporting
-from steadfit._core.types import Floats, Progress
+from steadfit._core.types import Floats
+from steadfit.shift._base import DEFAULT_LEVEL, KernelEstimator
 from steadfit.shift._ridge._calibration import best_sharpness, per_class, probabilities
-from steadfit.shift._ridge._fit import Fit, Settings, fit_ridge
-from steadfit.shift._ridge._kernels import KERNELS, Expansion, Kernel
-from steadfit.shift._ridge._scaling import Scaling
-from steadfit.tables._estimator import (
-    TableEstimator,
-    checked_weights,
-    class_target,
-    numeric_target,
-    probability_columns,
-)
-
-_N_DRAWS = 30
+from steadfit.shift._ridge._fit import Fit
+from steadfit.tables._estimator import class_target, numeric_target, probability_columns
 
 
-class _KernelRidge(TableEstimator):
-    _outcome: str
-
-    def __init__(
-        self,
-        *,
-        kernel: str = "gaussian",
-        regularization: float | str = "auto",
-        bandwidth: float | str = "auto",
-        degree: int = 3,
-        fit_intercept: bool = True,
-        standardize: bool = True,
-        solver: str = "auto",
-        n_centres: int = 1_000,
-        random_state: Any = 0,
-        progress: bool | Progress = False,
-    ) -> None:
-        self.kernel = kernel
-        self.regularization = regularization
-        self.bandwidth = bandwidth
-        self.degree = degree
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.solver = solver
-        self.n_centres = n_centres
-        self.random_state = random_state
-        self.progress = progress
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_function")
-
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_new: Any = None, shift: Any = None
-    ) -> Self:
-        """Fit for the outcome mix of the unlabelled rows `X_new`, or with known weights.
-
-        `shift` is a result of `estimate_target_shift` on the same X and y, in place of `X_new`.
-        Its weights multiply `sample_weight`.
-        """
-        settings, rng = self._settings(), generator(self.random_state)
-        if X_new is not None and shift is not None:
-            raise InputError("Both `X_new` and `shift` were given. Give one of them.")
-        # A refit that fails must not leave the old function behind a new encoding.
-        for name in ("_function", "shift_"):
-            self.__dict__.pop(name, None)
-        features = self._learn_encoding(X)
-        targets = self._targets(y, len(features))
-        weights, draws = checked_weights(sample_weight, len(features)), None
-        if X_new is not None:
-            from steadfit.shift._estimate import estimate_target_shift
-
-            shift = estimate_target_shift(
-                X, y, X_new, outcome=self._outcome, random_state=self.random_state
-            )
-        if shift is not None:
-            weights, draws = _shifted_weights(shift, weights)
-        with reporting(self.progress) as progress:
-            fit = fit_ridge(
-                features,
-                targets,
-                weights,
-                settings,
-                weight_draws=draws,
-                always_validate=self._outcome == "classes",
-                rng=rng,
-                progress=progress,
-            )
-        self._calibrate(fit)
-        self.shift_ = shift
-        self.regularization_, self.solver_ = fit.regularization, fit.solver
-        # The centres may be the caller's own array.
-        function = replace(fit.function, centres=fit.function.centres.copy())
-        changes = fit.changes and replace(fit.changes, centres=function.centres)
-        self._adopt(fit.scaling, function, changes)
-        return self
-
-    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """Lower and upper ends, on the last axis, of the prediction or the decision function.
-
-        They cover the uncertainty of the estimated weights only: not the noise in a new outcome,
-        nor the error of the fit under known weights.
-        """
-        if not (isinstance(level, Real) and 0 < level < 1):
-            raise InputError(f"`level` must lie between 0 and 1, like 0.95; got {level!r}.")
-        features = self._encode(X)
-        if self._changes is None:
-            raise InputError(
-                "This model's weights were not estimated, so they have no uncertainty. "
-                "Fit it with `X_new` or `shift`."
-            )
-        rows = self._scaling(features)
-        values = self._function(rows)
-        changes = self._changes(rows).reshape(*values.shape, -1)
-        margins = stdtrit(changes.shape[2], (1 + level) / 2) * np.sqrt((changes**2).mean(axis=2))
-        ends = np.stack([values - margins, values + margins], axis=-1)
-        return ends[:, 0] if values.shape[1] == 1 else ends
-
-    def _targets(self, y: Any, n_rows: int) -> Floats:
-        raise NotImplementedError
-
-    def _calibrate(self, fit: Fit) -> None:
-        """Learn whatever depends on the left-out predictions."""
-
-    def _scores(self, X: Any) -> Floats:
-        features = self._encode(X)
-        return self._function(self._scaling(features))
-
-    def _settings(self) -> Settings:
-        require_choice("kernel", self.kernel, KERNELS)
-        require_choice("solver", self.solver, ("auto", "exact", "nystrom"))
-        return Settings(
-            kernel=self.kernel,
-            regularization=_positive_or_auto("regularization", self.regularization),
-            bandwidth=_positive_or_auto("bandwidth", self.bandwidth),
-            degree=_count("degree", self.degree),
-            fit_intercept=_switch("fit_intercept", self.fit_intercept),
-            standardize=_switch("standardize", self.standardize),
-            solver=self.solver,
-            n_centres=_count("n_centres", self.n_centres),
-        )
-
-    def _adopt(self, scaling: Scaling, function: Expansion, changes: Expansion | None) -> None:
-        self._scaling, self._function, self._changes = scaling, function, changes
-        self.bandwidth_, self.n_centres_ = function.kernel.bandwidth, len(function.centres)
-
-    def _state(self) -> dict[str, Any]:
-        state, changes = super()._state(), self._changes
-        return state | {
-            "scaling": vars(self._scaling),
-            "kernel": vars(self._function.kernel),
-            "centres": self._function.centres,
-            "function": (self._function.coefficients, self._function.intercept),
-            "changes": changes and (changes.coefficients, changes.intercept),
-            "regularization": self.regularization_,
-            "solver": self.solver_,
-        }
-
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore(state)
-        self.regularization_, self.solver_ = state["regularization"], state["solver"]
-        self.shift_ = None
-        kernel, centres = Kernel(**state["kernel"]), state["centres"]
-        self._adopt(
-            Scaling(**state["scaling"]),
-            Expansion(kernel, centres, *state["function"]),
-            state["changes"] and Expansion(kernel, centres, *state["changes"]),
-        )
-
-
-class TargetShiftKernelRidge(RegressorMixin, _KernelRidge):
+class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
     """Kernel ridge regression, weighted for a changed distribution of the outcome.
 
     Minimises (1/n) Σ w_i (f(x_i) + b − y_i)² + λ‖f‖², with the intercept b unpenalised.
 
-    Parameters
-    ----------
-    kernel : "gaussian", "matern", "polynomial" or "linear"
-    regularization, bandwidth : positive number or "auto"
-        λ and the kernel's length. "auto" minimises the weighted leave-one-out error.
-    degree : int
-        Of the polynomial kernel.
-    fit_intercept : bool
-    standardize : bool
-        Scale each column robustly; the Gaussian and Matérn kernels also draw in its tails.
-    solver : "auto", "exact" or "nystrom"
-        "auto" is exact up to 2,000 distinct rows.
-    n_centres : int
-        The most rows that the Nyström solver builds the function from.
-    random_state : int, generator or None
-    progress : bool or callable
+    Args:
+        kernel: "gaussian", "matern", "polynomial" or "linear".
+        regularization, bandwidth: λ and the kernel's length: a positive number, or "auto" to
+            minimise the weighted leave-one-out error.
+        degree: Of the polynomial kernel.
+        fit_intercept: Whether there is a b.
+        standardize: Scale each column robustly. The Gaussian and Matérn kernels also draw in its
+            tails.
+        solver: "exact", "nystrom", or "auto", which is exact up to 2,000 distinct rows.
+        n_centres: The most rows that the Nyström solver builds the function from.
+        random_state: The seed of everything random.
+        progress: True for a bar on standard error, or a callback (stage, done, total).
 
-    Attributes
-    ----------
-    regularization_, bandwidth_, solver_, n_centres_ : what the fit used.
-    shift_ : the estimated shift, or None. It is not saved.
+    Attributes:
+        regularization_, bandwidth_, solver_, n_centres_: What the fit used.
+        shift_: The estimated shift, or None. It is not saved.
     """
 
     _outcome = "continuous"
@@ -213,14 +45,16 @@ class TargetShiftKernelRidge(RegressorMixin, _KernelRidge):
     def _targets(self, y: Any, n_rows: int) -> Floats:
         return numeric_target(y, n_rows)[:, None]
 
-    def _prediction_columns(self, frame: Any) -> dict[str, Any]:
-        columns = {"prediction": self.predict(frame)}
+    def _prediction_columns(self, X: Any) -> dict[str, Any]:
+        # Encoded once, so that a warning about these rows is given and counted once.
+        rows = self._scaled(X)
+        columns = {"prediction": self._function(rows)[:, 0]}
         if self._changes is not None:
-            columns["lower"], columns["upper"] = self.predict_interval(frame).T
+            columns["lower"], columns["upper"] = self._interval(rows, DEFAULT_LEVEL).T
         return columns
 
 
-class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
+class TargetShiftKernelClassifier(ClassifierMixin, KernelEstimator):
     """Kernel ridge classification, weighted for changed class shares.
 
     Fits ±1 for two classes, and otherwise one such function for each class against the rest.
@@ -256,8 +90,8 @@ class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
             fit.left_out_predictions, fit.validated.targets, fit.validated.weights
         )
 
-    def _prediction_columns(self, frame: Any) -> dict[str, Any]:
-        chances = self.predict_proba(frame)
+    def _prediction_columns(self, X: Any) -> dict[str, Any]:
+        chances = self.predict_proba(X)
         return probability_columns(self.classes_[chances.argmax(axis=1)], self.classes_, chances)
 
     def _state(self) -> dict[str, Any]:
@@ -266,38 +100,3 @@ class TargetShiftKernelClassifier(ClassifierMixin, _KernelRidge):
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
         self.classes_, self._sharpness = state["classes"], state["sharpness"]
-
-
-def _shifted_weights(shift: Any, weights: Floats) -> tuple[Floats, Floats]:
-    if not (hasattr(shift, "weights") and hasattr(shift, "weight_draws")):
-        raise InputError(
-            f"`shift` must be a result of estimate_target_shift; got a {type(shift).__name__}. "
-            "Give known weights as `sample_weight`."
-        )
-    if len(shift.weights) != len(weights):
-        raise InputError(
-            f"`shift` was estimated on {len(shift.weights):,} training rows, but X has "
-            f"{len(weights):,}. Give the same rows to both."
-        )
-    product = checked_weights(weights * shift.weights, len(weights))
-    return product, weights * shift.weight_draws(_N_DRAWS)
-
-
-def _positive_or_auto(name: str, value: Any) -> float | None:
-    if isinstance(value, str) and value == "auto":
-        return None
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise InputError(f"`{name}` must be a positive number or 'auto'; got {value!r}.")
-    return float(value)
-
-
-def _count(name: str, value: Any) -> int:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise InputError(f"`{name}` must be a whole number of at least 1; got {value!r}.")
-    return int(value)
-
-
-def _switch(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"`{name}` must be True or False; got {value!r}.")
-    return bool(value)

@@ -21,10 +21,6 @@ class Mix:
     """A lower and an upper end for each entry of `estimate`, for the rows at hand."""
     p_change: float
     """The p-value of "the outcome mix has not changed"."""
-    signals: Floats
-    """Out-of-fold predictions for the training rows: one column, or one a class."""
-    new_signals: Floats
-    """The same for the new rows, with the same distribution given the outcome."""
     strength: float
     """The out-of-fold R², or the balanced accuracy's gain over chance as a share of 1."""
     is_identified: bool

@@ -10,6 +10,7 @@ import numpy as np
 
 from steadfit._core.display import Displayable
 from steadfit._core.errors import InputError
+from steadfit._core.options import require_count
 from steadfit.shift._prior import adjust_probabilities
 
 if TYPE_CHECKING:
@@ -83,7 +84,11 @@ class ShiftResult(Displayable):
         return self.assumption_p_value >= self.alpha
 
     def weight_draws(self, n_draws: int = 30) -> Floats:
-        """Plausible weight vectors, one a row, whose spread is the weights' uncertainty."""
+        """Plausible weight vectors, one a row, whose spread is the weights' uncertainty.
+
+        There are at most 200.
+        """
+        require_count("n_draws", n_draws)
         curves = self._mix.curve_draws[:n_draws]
         draws = np.empty((len(curves), self.n_obs))
         for draw, curve in zip(draws, curves, strict=True):

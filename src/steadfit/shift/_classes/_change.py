@@ -9,7 +9,7 @@ _PERMUTATIONS = 999
 _ROWS_FOR_CHI_SQUARE = 300
 
 
-def p_change(old: Floats, new: Floats, rng: np.random.Generator) -> float:
+def p_of_no_change(old: Floats, new: Floats, rng: np.random.Generator) -> float:
     """Hotelling's test of equal mean probabilities, by permutation when a sample is small."""
     small, large = sorted((old, new), key=len)
     n_small, n_all = len(small), len(old) + len(new)

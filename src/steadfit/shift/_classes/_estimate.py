@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from steadfit._core.errors import InputError
 from steadfit._core.types import Floats, Ints, Progress, no_progress
-from steadfit.shift._classes import _uncertainty
-from steadfit.shift._classes._change import p_change
+from steadfit.shift._classes._change import p_of_no_change
 from steadfit.shift._classes._confusion import tabulate
-from steadfit.shift._classes._identification import describe, find_blind_spots
+from steadfit.shift._classes._identification import doubts_about, find_blind_spots
 from steadfit.shift._classes._likelihood import likeliest_shares, mean_reweighted, reweighted
 from steadfit.shift._classes._scorer import balanced_rows, fit_scorer
+from steadfit.shift._classes._uncertainty import draw_shares, share_intervals, valid_shares
 from steadfit.shift._mix import Mix
 
 METHODS = ("auto", "em", "bbse")
@@ -33,7 +32,6 @@ def estimate_class_mix(
     progress: Progress = no_progress,
 ) -> Mix:
     """The class shares in `new_features`. `codes` index `class_names`, and every class occurs."""
-    _check(codes, class_names, len(new_features), method)
     scorer, old = fit_scorer(features, codes, len(class_names), classifier, rng, progress)
     new = scorer.probabilities(new_features, rng, progress)
     is_cheap = method != "bbse" and len(new) <= _MOST_CONSENSUS_ROWS
@@ -55,7 +53,6 @@ def mix_from_probabilities(
 
     `consensus` is a less noisy version of `new` for the likelihood to use.
     """
-    _check(codes, class_names, len(new), method)
     n_classes = len(class_names)
     counts = np.bincount(codes)
     old_shares = counts / len(codes)
@@ -74,9 +71,9 @@ def mix_from_probabilities(
 
     spots = find_blind_spots(old, codes)
     # Where the features are blind, an estimate follows noise: assume no change instead.
-    shares = _uncertainty.valid(shares - spots.projection @ (shares - old_shares))
+    shares = valid_shares(shares - spots.projection @ (shares - old_shares))
     predicted = _likeliest_classes(old, old_shares)
-    doubts = describe(
+    doubts = doubts_about(
         spots, class_names, counts, old.argmax(axis=1) if method == "bbse" else predicted
     )
     unknown = spots.classes
@@ -86,12 +83,10 @@ def mix_from_probabilities(
     return Mix(
         grid=np.arange(n_classes, dtype=float),
         curve=shares / old_shares,
-        curve_draws=_uncertainty.draws(shares, covariance, unknown, rng) / old_shares,
+        curve_draws=draw_shares(shares, covariance, unknown, rng) / old_shares,
         estimate=shares,
-        intervals=_uncertainty.intervals(shares, covariance, unknown, level),
-        p_change=p_change(old, new, rng),
-        signals=old,
-        new_signals=new,
+        intervals=share_intervals(shares, covariance, unknown, level),
+        p_change=p_of_no_change(old, new, rng),
         strength=max(0.0, float((recall * n_classes - 1) / (n_classes - 1))),
         is_identified=not unknown.any(),
         doubts=tuple(doubts),
@@ -134,17 +129,3 @@ def _likeliest_classes(probabilities: Floats, shares: Floats) -> Ints:
     """Each row's class if all classes were equally common."""
     blocks = np.array_split(probabilities, 1 + len(probabilities) // 50_000)
     return np.concatenate([(block / shares).argmax(axis=1) for block in blocks])
-
-
-def _check(codes: Ints, class_names: list[str], n_new: int, method: str) -> None:
-    if method not in METHODS:
-        raise InputError(f"`method` is {method!r}. For classes choose from {', '.join(METHODS)}.")
-    if n_new == 0:
-        raise InputError("The new table has no rows. Pass at least one.")
-    if len(class_names) < 2:
-        raise InputError("The outcome has one class only. Pass training rows of at least two.")
-    counts = np.bincount(codes, minlength=len(class_names))
-    if not counts.all():
-        raise InputError(
-            f"Class `{class_names[counts.argmin()]}` has no training rows. Add some or drop it."
-        )

@@ -49,7 +49,7 @@ def find_blind_spots(probabilities: Floats, codes: Ints) -> BlindSpots:
     return BlindSpots(changes @ (blind.T / roots), involved | scarce, scarce)
 
 
-def describe(spots: BlindSpots, names: list[str], counts: Ints, predicted: Ints) -> list[str]:
+def doubts_about(spots: BlindSpots, names: list[str], counts: Ints, predicted: Ints) -> list[str]:
     """A sentence for each kind of class whose share is in doubt."""
     doubts = []
     if spots.scarce.any():

@@ -8,7 +8,7 @@ from steadfit._core.types import Floats, Mask
 _DRAWS = 200
 
 
-def intervals(shares: Floats, covariance: Floats, unknown: Mask, level: float) -> Floats:
+def share_intervals(shares: Floats, covariance: Floats, unknown: Mask, level: float) -> Floats:
     """Normal intervals. An `unknown` class may hold anything that the others leave."""
     quantile = norm.ppf((1 + level) / 2)
     margin = quantile * np.sqrt(np.maximum(np.diag(covariance), 0))
@@ -20,7 +20,9 @@ def intervals(shares: Floats, covariance: Floats, unknown: Mask, level: float) -
     return np.clip(ends, 0, 1)
 
 
-def draws(shares: Floats, covariance: Floats, unknown: Mask, rng: np.random.Generator) -> Floats:
+def draw_shares(
+    shares: Floats, covariance: Floats, unknown: Mask, rng: np.random.Generator
+) -> Floats:
     """Valid shares, one set a row. The `unknown` classes split their total at random."""
     variances, axes = np.linalg.eigh(covariance)
     spread = axes * np.sqrt(np.clip(variances, 0, 1))
@@ -28,10 +30,10 @@ def draws(shares: Floats, covariance: Floats, unknown: Mask, rng: np.random.Gene
     if unknown.any():
         total = result[:, unknown].sum(axis=1, keepdims=True)
         result[:, unknown] = total * rng.dirichlet(np.ones(unknown.sum()), _DRAWS)
-    return valid(result)
+    return valid_shares(result)
 
 
-def valid(shares: Floats) -> Floats:
+def valid_shares(shares: Floats) -> Floats:
     """Shares that are not negative and sum to 1."""
     clipped = np.maximum(shares, 0)
     return np.asarray(clipped / clipped.sum(axis=-1, keepdims=True))

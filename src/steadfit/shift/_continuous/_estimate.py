@@ -62,7 +62,6 @@ def mix_from_signal(
 
     shares = _grid_shares(outcome, tally.grid)
     kept = draws[:_DRAWS_KEPT]
-    scale = np.sort(signal.target), np.sort(outcome)
     return Mix(
         grid=tally.grid,
         curve=curve / (curve @ shares),
@@ -70,8 +69,6 @@ def mix_from_signal(
         estimate=np.array([estimate]),
         intervals=interval[None, :],
         p_change=1.0 if obstacle else p_of_no_change(tally),
-        signals=np.interp(signal.old, *scale)[:, None],
-        new_signals=np.interp(signal.new, *scale)[:, None],
         strength=signal.strength,
         is_identified=obstacle is None,
         doubts=tuple(doubts),
