@@ -138,3 +138,9 @@ def test_sets_with_nothing_to_compare(rows):
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
         describe_rows({"x": [1, 2, 3]}, **options)
+
+
+def test_zeros_and_ones_are_a_mask_and_not_the_first_two_rows():
+    data = pd.DataFrame({"region": ["North"] * 40 + ["South", "East"] * 100})
+    description = describe_rows(data, (data.region == "North").astype(int), exclude=None)
+    assert (description.size, description.n_covered, description.n_matching) == (40, 40, 40)

@@ -144,6 +144,9 @@ def test_bad_input_names_its_cause(table, model):
     ):
         with pytest.raises(InputError, match=message):
             RegionRegressor().fit(frame, y)
+    for name, value in (("alpha", "1%"), ("max_rules", 2.5), ("max_epochs", 0.5), ("n_rules", 0)):
+        with pytest.raises(InputError, match=name):
+            ClusterwiseRegressor(**{name: value}).fit(frame, target)
     with pytest.raises(InputError, match="too few for 200 rules"):
         RegionRegressor(200).fit(frame, target)
     with pytest.raises(InputError, match="`b`"):

@@ -19,7 +19,12 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 6_000, 500, 150_000
 
 
 def describe_rows(
-    data: Any, rows: Any, *, among: Any = None, exclude: Iterable[str] = (), random_state: Any = 0
+    data: Any,
+    rows: Any,
+    *,
+    among: Any = None,
+    exclude: str | Iterable[str] | None = (),
+    random_state: Any = 0,
 ) -> Description:
     """Up to three conditions that set `rows` apart, or the statement that none were found.
 
@@ -27,14 +32,14 @@ def describe_rows(
 
     Args:
         data: A pandas or polars frame, or a dict of columns.
-        rows: 0-based positions in `data`, or a Boolean mask.
+        rows: 0-based positions in `data`, or a mask: one Boolean, or 0 or 1, a row.
         among: The rows to compare with, `rows` included, in the same form. By default, all.
         exclude: Columns not to use. Ids and free text are never used.
         random_state: The seed of the sample that is searched in a large table.
     """
     frame = data if isinstance(data, pd.DataFrame) else as_frame(data)
     header = as_frame(frame.iloc[:0])
-    names = [exclude] if isinstance(exclude, str) else exclude
+    names = () if exclude is None else [exclude] if isinstance(exclude, str) else exclude
     excluded = {column_named(header, str(name)) for name in names}
     is_member = _mask(rows, len(frame), "rows")
     is_compared = np.ones(len(frame), bool) if among is None else _mask(among, len(frame), "among")
@@ -105,6 +110,9 @@ def _mask(rows: Any, n_rows: int, name: str) -> Mask:
         raise InputError(
             f"`{name}` must be a list of 0-based positions, or a Boolean mask of {n_rows:,} values."
         )
+    if len(values) == n_rows > 2 and np.isin(values, (0, 1)).all():
+        # As positions these would name the first two rows over and over.
+        return values == 1
     if (outside := values[(values < 0) | (values >= n_rows)]).size:
         raise InputError(
             f"`{name}` holds {outside[0]}, but the data have {n_rows:,} rows. Give 0-based "

@@ -48,10 +48,11 @@ class Description:
     def __str__(self) -> str:
         return self.text
 
-    @classmethod
-    def _from_state(cls, state: Mapping[str, Any]) -> Description:
-        conditions = tuple(Condition(**each) for each in state["conditions"])
-        return cls(**{**state, "conditions": conditions})
+
+def description_from(state: Mapping[str, Any]) -> Description:
+    """The inverse of `dataclasses.asdict`."""
+    conditions = tuple(Condition(**each) for each in state["conditions"])
+    return Description(**{**state, "conditions": conditions})
 
 
 def nothing_found(size: int, noun: str) -> Description:

@@ -1,10 +1,10 @@
-"""What both rule regressors do around their learners: units, K, guards, diagnostics and state."""
+"""What both rule regressors do around their learners: units, guards and state."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache, partial
-from numbers import Integral
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,24 +13,21 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from steadfit._core.errors import AssumptionWarning, InputError
-from steadfit._core.options import generator, require_choice, settings_of
+from steadfit._core.options import generator, settings_of
 from steadfit._core.progress import reporting
 from steadfit._core.types import Floats, Ints, Mask, Progress, no_progress
-from steadfit.rules import _diagnostics as diagnostics
-from steadfit.rules._descriptions import describe_rules
-from steadfit.rules._result import RulesResult, _Sample
-from steadfit.rules._rule_set import Data, OneLine, RuleSet, Training, predict
+from steadfit.rules._assessment import assess_rules
+from steadfit.rules._result import RulesResult
+from steadfit.rules._rule_set import Data, OneLine, RuleSet, Training
 from steadfit.rules._scaling import Scaling
-from steadfit.rules._seeding import fit_line
-from steadfit.rules._selection import Selection, by_cross_fit, by_f_test, coverage_budget
+from steadfit.rules._selection import Selector
+from steadfit.rules._trials import TRIAL_EFFORT, guarded_trial, hold_out, one_line
 from steadfit.tables._estimator import TableEstimator, checked_weights, numeric_target
 
 if TYPE_CHECKING:
     from steadfit.report._summary import Summary
 
-TRIAL_EFFORT = 0.3
-_ROWS_DESCRIBED = 50_000
-_ROWS_PICTURED = 3_000
+_ROWS_AT_ONCE = 50_000
 
 
 class RuleRegressor(RegressorMixin, TableEstimator, ABC):
@@ -57,6 +54,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the rules. `X` may be a frame with text columns and missing cells."""
+        selector = Selector(self.n_rules, self.max_rules, self.selection, self.alpha)
         self._check_options()
         if hasattr(self, "result_"):
             del self.result_
@@ -75,18 +73,30 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         data = scaling.standardise(features), scaling.standardise_target(target), weights
         rng = generator(self.random_state)
 
+        trial = guarded_trial(data, partial(self._quick_learner, rng=rng))
         with reporting(self.progress) as progress:
-            selection = self._select(data, rng, progress)
+            selection = selector.select(data, trial, rng, progress)
             if selection.n_rules == 1:
-                training = Training(OneLine(fit_line(*data)[None]))
+                training = Training(one_line(data))
             else:
                 training = self._train(data, selection.n_rules, rng, progress, 1.0)
             held_out = training.held_out if selection.held_out is None else selection.held_out
             if held_out is None:
-                held_out = self._hold_out(data, selection.n_rules, rng)
+                held_out = hold_out(trial, len(target), selection.n_rules, rng)
         self._rules, self.loss_curve_ = training.rules, training.losses
-        name = getattr(y, "name", None) or "y"
-        self._adopt(self._describe(data, features, str(name), selection, held_out, rng))
+        result = assess_rules(
+            training.rules,
+            data,
+            raw=features,
+            encoder=self._encoder,
+            scaling=scaling,
+            held_out=held_out,
+            errors_by_n_rules=selection.errors,
+            target_name=str(getattr(y, "name", None) or "y"),
+            settings=settings_of(self),
+            rng=rng,
+        )
+        self._adopt(result)
         for message in self.result_.warnings:
             warnings.warn(message, AssumptionWarning, stacklevel=2)
         return self
@@ -99,8 +109,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
 
     def route(self, X: Any) -> Ints:
         """The number of each row's rule, from 0."""
-        features = self._encode(X)
-        return self._rules.route(self._scaling.standardise(features))
+        return self._route(self._encode(X))
 
     def extrapolated(self, X: Any) -> Mask:
         """The rows whose features or prediction the guard holds near the training range."""
@@ -127,115 +136,24 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         return hasattr(self, "result_")
 
     def _check_options(self) -> None:
-        is_count = isinstance(self.n_rules, Integral) and self.n_rules >= 1
-        if not is_count and self.n_rules not in ("auto", "coverage"):
-            raise InputError(
-                f'`n_rules` must be "auto", "coverage" or at least 1; got {self.n_rules!r}.'
-            )
-        require_choice("selection", self.selection, ("cross-fit", "f-test"))
-        if not 0 < self.alpha < 1 or self.max_rules < 1:
-            raise InputError("`alpha` must lie between 0 and 1, and `max_rules` be at least 1.")
+        """Refuse bad values of the options that a subclass adds."""
 
     def _quick_learner(self, data: Data, rng: np.random.Generator) -> Callable[[int], RuleSet]:
         """Rules for two or more K on the same rows, at a fraction of a real fit's effort."""
         return lambda n_rules: self._train(data, n_rules, rng, no_progress, TRIAL_EFFORT).rules
 
-    def _trial(
-        self, data: Data, rng: np.random.Generator, seen: Ints, unseen: Ints
-    ) -> Callable[[int], Floats]:
-        """For any K, predictions for `unseen` by a quick, guarded fit on `seen`."""
-        features, target, weights = (each[seen] for each in data)
-        part = features, target, weights / weights.mean()
-        guard, learner = Scaling.fit(*part), cache(partial(self._quick_learner, part, rng))
-
-        def predictions(n_rules: int) -> Floats:
-            rules = OneLine(fit_line(*part)[None]) if n_rules == 1 else learner()(n_rules)
-            return guard.hold_target(predict(rules, guard.hold(data[0][unseen])))
-
-        return predictions
-
-    def _select(self, data: Data, rng: np.random.Generator, progress: Progress) -> Selection:
-        features, target, weights = data
-        n_rows, n_features = features.shape
-        budget = coverage_budget(n_rows, n_features)
-        if self.n_rules != "auto":
-            n_rules = budget if self.n_rules == "coverage" else int(self.n_rules)
-            if n_rules > 1 and n_rows < n_rules * (n_features + 1):
-                raise InputError(
-                    f"{n_rows:,} rows are too few for {n_rules:,} rules of {n_features + 1:,} "
-                    f"coefficients each. Ask for at most {max(n_rows // (n_features + 1), 1):,}."
-                )
-            return Selection(n_rules, np.empty(0))
-        most = min(self.max_rules, budget)
-        if most == 1:
-            return Selection(1, np.empty(0))
-        trial = partial(self._trial, data, rng)
-        if self.selection == "f-test":
-            return by_f_test(trial, target, weights, n_features, most, self.alpha)
-        return by_cross_fit(trial, target, weights, most, self.alpha, rng, progress)
-
-    def _hold_out(self, data: Data, n_rules: int, rng: np.random.Generator) -> Floats:
-        held_out = np.full(len(data[1]), np.nan)
-        rows = rng.permutation(len(held_out))[: 4 * _ROWS_DESCRIBED]
-        unseen, seen = np.split(rows, [len(rows) // 4])
-        if len(unseen) and len(seen) >= n_rules:
-            held_out[unseen] = self._trial(data, rng, seen, unseen)(n_rules)
-        return held_out
-
-    def _describe(
-        self,
-        data: Data,
-        raw: Floats,
-        target_name: str,
-        selection: Selection,
-        held_out: Floats,
-        rng: np.random.Generator,
-    ) -> RulesResult:
-        (features, target, weights), scaling, rules = data, self._scaling, self._rules
-        n_rules, unit, routes = len(rules.lines), scaling.scale[-1], rules.route(features)
-        rule_rmse, rmse = diagnostics.errors_by_rule(held_out - target, weights, routes, n_rules)
-        varies = (scaling.high > scaling.low)[:-1]
-        stability, fidelity = diagnostics.stability_and_fidelity(
-            rules, features, ~self._encoder.is_indicator & varies, rng
-        )
-        doubts = []
-        if min(stability, fidelity) < diagnostics.TRUSTWORTHY:
-            doubts.append(
-                f"These lines are not explanations: after a small step {stability:.0%} of rows "
-                f"keep their rule, and slope fidelity is {fidelity:.2f}. Use them to predict, and "
-                "use a few rules with explicit regions to explain."
-            )
-        lines, borders = scaling.restore_lines(rules.lines), getattr(rules, "borders", None)
-        some = rng.permutation(len(raw))[:_ROWS_DESCRIBED]
-        shares = np.bincount(routes, weights, n_rules) / weights.sum()
-        return RulesResult(
-            target=target_name,
-            feature_names=list(self._encoder.feature_names),
-            n_rules=n_rules,
-            n_obs=len(target),
-            coef=lines[:, :-1],
-            intercept=lines[:, -1],
-            shares=shares,
-            usual_ranges=diagnostics.usual_ranges(raw[some], routes[some], n_rules),
-            borders=None if borders is None else scaling.on_raw_features(borders),
-            rule_of_region=getattr(rules, "rule_of_region", None),
-            rule_rmse=rule_rmse * unit,
-            held_out_rmse=float(rmse * unit),
-            target_std=float(unit),
-            feature_std=scaling.scale[:-1] * varies,
-            stability=stability,
-            slope_fidelity=fidelity,
-            rmse_by_n_rules=selection.errors * unit if len(selection.errors) else None,
-            warnings=doubts,
-            settings=settings_of(self),
-            _descriptions=describe_rules(self._encoder, raw, routes, shares),
-            _sample=_Sample(raw[some[:_ROWS_PICTURED]], routes[some[:_ROWS_PICTURED]]),
-        )
-
     def _adopt(self, result: RulesResult) -> None:
         self.result_, self.n_rules_ = result, result.n_rules
         self.coef_, self.intercept_ = result.coef, result.intercept
         self.stability_, self.slope_fidelity_ = result.stability, result.slope_fidelity
+
+    def _record_test_error(self, X: Any, y: Any) -> None:
+        predictions = self.predict(X)
+        error = np.sqrt(np.mean((numeric_target(y, len(predictions)) - predictions) ** 2))
+        self.result_ = replace(self.result_, test_rmse=float(error))
+
+    def _route(self, features: Floats) -> Ints:
+        return self._rules.route(self._scaling.standardise(features))
 
     def _row_lines(self, standard: Floats) -> Floats:
         """The line that predicts each row."""
@@ -244,8 +162,8 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
     def _evaluate(self, features: Floats) -> tuple[Floats, Mask]:
         """The guarded predictions, and the rows that the guard touched."""
         free = np.empty(len(features))
-        for start in range(0, len(features), _ROWS_DESCRIBED):
-            rows = slice(start, start + _ROWS_DESCRIBED)
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
             standard = self._scaling.standardise(features[rows])
             lines = self._row_lines(standard)
             free[rows] = np.einsum("np,np->n", lines[:, :-1], standard) + lines[:, -1]
@@ -257,7 +175,7 @@ class RuleRegressor(RegressorMixin, TableEstimator, ABC):
         features = self._encode(X)
         prediction, extrapolated = self._evaluate(features)
         _warn_of_guard(extrapolated)
-        routes = self._rules.route(self._scaling.standardise(features))
+        routes = self._route(features)
         return {"prediction": prediction, "rule": routes, "extrapolated": extrapolated}
 
     def _state(self) -> dict[str, Any]:

@@ -4,10 +4,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from steadfit._core.types import Floats, Ints, Mask
-from steadfit.rules._rule_set import RuleSet, apply_lines
+from steadfit.rules._rule_set import STEP_SIZE, RuleSet, apply_lines
 
-STEP = 0.1
-TRUSTWORTHY = 0.7
 _ROWS = 4_000
 
 
@@ -22,7 +20,7 @@ def stability_and_fidelity(
     if len(rules.lines) == 1 or not movable.any():
         return 1.0, 1.0
     before = features[rng.integers(len(features), size=_ROWS)]
-    after = before + STEP * rng.standard_normal(before.shape) * movable
+    after = before + STEP_SIZE * rng.standard_normal(before.shape) * movable
     old, new = rules.route(before), rules.route(after)
     start = apply_lines(rules.lines, before, old)
     claimed = apply_lines(rules.lines, after, old) - start

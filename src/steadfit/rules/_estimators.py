@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from steadfit._core.errors import InputError
-from steadfit._core.options import require_choice
+from steadfit._core.options import require_choice, require_count, require_switch
 from steadfit._core.types import Floats, Progress
-from steadfit.rules._base import TRIAL_EFFORT, RuleRegressor
+from steadfit.rules._base import RuleRegressor
 from steadfit.rules._proxy import PRESETS, ProxyRules, ProxySettings, train_proxy_rules
 from steadfit.rules._regions import RegionRules, train_region_rules
 from steadfit.rules._rule_set import Data, RuleSet, Training
+from steadfit.rules._trials import TRIAL_EFFORT
 
 
 class RegionRegressor(RuleRegressor):
@@ -22,7 +22,7 @@ class RegionRegressor(RuleRegressor):
         n_rules: A number, "auto" to choose it from the data, or "coverage" for N / (10p + 10).
         max_rules: The most that "auto" considers.
         selection: "cross-fit", or the paper's in-sample "f-test", which adds too many rules.
-        alpha: The level of that test.
+        alpha: The level of either test.
         random_state: The seed of everything random.
         progress: True for a bar on standard error, or a callback (stage, done, total).
 
@@ -99,11 +99,12 @@ class ClusterwiseRegressor(RuleRegressor):
         self.progress = progress
 
     def _check_options(self) -> None:
-        super()._check_options()
         require_choice("preset", self.preset, PRESETS)
         require_choice("prediction", self.prediction, ("codebook", "proxy"))
-        if self.max_epochs is not None and self.max_epochs < 1:
-            raise InputError(f"`max_epochs` must be at least 1; got {self.max_epochs}.")
+        if self.max_epochs is not None:
+            require_count("max_epochs", self.max_epochs)
+        if self.early_stopping is not None:
+            require_switch("early_stopping", self.early_stopping)
 
     def _train(
         self, data: Data, n_rules: int, rng: np.random.Generator, progress: Progress, effort: float
@@ -113,9 +114,9 @@ class ClusterwiseRegressor(RuleRegressor):
     def _quick_learner(self, data: Data, rng: np.random.Generator) -> Callable[[int], RuleSet]:
         if self._settings().start == "uniform" or self.selection == "f-test":
             return super()._quick_learner(data, rng)
-        from steadfit.rules._proxy._trials import shared_proxy
+        from steadfit.rules._proxy._trials import codebooks_for_one_proxy
 
-        return shared_proxy(data, self._settings(), rng, TRIAL_EFFORT)
+        return codebooks_for_one_proxy(data, self._settings(), rng, TRIAL_EFFORT)
 
     def _settings(self) -> ProxySettings:
         settings = PRESETS[self.preset]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from steadfit._core.display import Displayable
-from steadfit.describe import Description
+from steadfit.describe._result import Description, description_from
 
 if TYPE_CHECKING:
     from steadfit._core.types import Floats, Ints
@@ -59,7 +59,7 @@ class RulesResult(Displayable):
     def description(self) -> list[Description | None]:
         """Each rule's training rows in words. None for a lone rule, and past the 20 largest."""
         states = (self._descriptions.get(rule) for rule in range(self.n_rules))
-        return [None if state is None else Description._from_state(state) for state in states]
+        return [None if state is None else description_from(state) for state in states]
 
     def summary(self) -> Summary:
         from steadfit.report._rules import summarize

@@ -7,6 +7,9 @@ import numpy as np
 
 from steadfit._core.types import Floats, Ints
 
+# Stability is judged by a normal step of this many standard deviations in every feature.
+STEP_SIZE = 0.1
+
 # Features, target and weights.
 Data: TypeAlias = tuple[Floats, Floats, Floats]
 

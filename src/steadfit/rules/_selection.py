@@ -1,15 +1,16 @@
 """Choosing the number of rules."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 from scipy import special
 
-from steadfit._core.types import Floats, Ints, Progress
-
-# Given rows to fit and rows to predict, returns the predictions as a function of K.
-Trial = Callable[[Ints, Ints], Callable[[int], Floats]]
+from steadfit._core.errors import InputError
+from steadfit._core.options import require_choice, require_count, require_fraction
+from steadfit._core.types import Floats, Progress
+from steadfit.rules._rule_set import Data
+from steadfit.rules._trials import Trial
 
 _MAX_ROWS = 20_000
 _FOLDS = 3
@@ -22,17 +23,54 @@ _PATIENCE = 2
 @dataclass(frozen=True)
 class Selection:
     n_rules: int
-    errors: Floats
-    """Root-mean-square error with 1, 2, ... rules."""
+    errors: Floats | None = None
+    """Root-mean-square error with 1, 2, ... rules, if they were tried."""
     held_out: Floats | None = None
     """Cross-fitted predictions with `n_rules` rules; NaN for rows that were not sampled."""
 
 
-def coverage_budget(n_rows: int, n_features: int) -> int:
-    return max(n_rows // (10 * n_features + 10), 1)
+@dataclass(frozen=True)
+class Selector:
+    """An estimator's options for the number of rules."""
+
+    n_rules: int | str
+    max_rules: int
+    selection: str
+    alpha: float
+
+    def __post_init__(self) -> None:
+        is_count = isinstance(self.n_rules, Integral) and self.n_rules >= 1
+        if not is_count and self.n_rules not in ("auto", "coverage"):
+            raise InputError(
+                f'`n_rules` must be "auto", "coverage" or at least 1; got {self.n_rules!r}.'
+            )
+        require_count("max_rules", self.max_rules)
+        require_choice("selection", self.selection, ("cross-fit", "f-test"))
+        require_fraction("alpha", self.alpha)
+
+    def select(
+        self, data: Data, trial: Trial, rng: np.random.Generator, progress: Progress
+    ) -> Selection:
+        features, target, weights = data
+        n_rows, n_features = features.shape
+        budget = max(n_rows // (10 * n_features + 10), 1)
+        if self.n_rules != "auto":
+            n_rules = budget if self.n_rules == "coverage" else int(self.n_rules)
+            if n_rules > 1 and n_rows < n_rules * (n_features + 1):
+                raise InputError(
+                    f"{n_rows:,} rows are too few for {n_rules:,} rules of {n_features + 1:,} "
+                    f"coefficients each. Ask for at most {max(n_rows // (n_features + 1), 1):,}."
+                )
+            return Selection(n_rules)
+        most = min(self.max_rules, budget)
+        if most == 1:
+            return Selection(1)
+        if self.selection == "f-test":
+            return _by_f_test(trial, target, weights, n_features, most, self.alpha)
+        return _by_cross_fit(trial, target, weights, most, self.alpha, rng, progress)
 
 
-def by_cross_fit(
+def _by_cross_fit(
     trial: Trial,
     target: Floats,
     weights: Floats,
@@ -63,7 +101,7 @@ def by_cross_fit(
     return Selection(chosen, np.sqrt(errors), predictions[chosen - 1])
 
 
-def by_f_test(
+def _by_f_test(
     trial: Trial,
     target: Floats,
     weights: Floats,

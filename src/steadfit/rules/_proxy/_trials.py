@@ -17,7 +17,7 @@ from steadfit.rules._rule_set import Data
 from steadfit.rules._seeding import seed_lines
 
 
-def shared_proxy(
+def codebooks_for_one_proxy(
     data: Data, settings: ProxySettings, rng: np.random.Generator, effort: float
 ) -> Callable[[int], ProxyRules]:
     """Fit the proxy's prediction, and return what gives it a codebook of a chosen size."""

@@ -11,10 +11,9 @@ from steadfit._core.types import Floats
 from steadfit.rules._regions._lines import LinePrior, moments, solve_line
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import ERROR_FLOOR, Sample
+from steadfit.rules._rule_set import STEP_SIZE
 
-# Stability is judged by a normal step of this size in every feature.
-STEP_SIZE = 0.1
-# The chance that it crosses a border, per unit density of rows on the border.
+# The chance that a small step crosses a border, per unit density of rows on the border.
 _CROSSING_RATE = STEP_SIZE * np.sqrt(2 / np.pi)
 _CROSSING_PRICE = 0.25
 # The surcharge is bounded, so that borders which the data plainly show survive it.

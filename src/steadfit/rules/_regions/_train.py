@@ -12,8 +12,8 @@ from steadfit.rules._regions._moves import relocate_region
 from steadfit.rules._regions._rules import RegionRules
 from steadfit.rules._regions._sample import Sample
 from steadfit.rules._regions._seeded import seeded_starts
-from steadfit.rules._regions._soft import STEP_SIZE, crossing_budget, soft_fit
-from steadfit.rules._rule_set import Training
+from steadfit.rules._regions._soft import crossing_budget, soft_fit
+from steadfit.rules._rule_set import STEP_SIZE, Training
 
 _SEARCH_BLURS = (4e-4, 4e-5)
 _FINAL_BLURS = (1e-5, 2e-6)
