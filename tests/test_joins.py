@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import steadfit
+from steadfit._joins import with_new_class_mix
 from steadfit.cli import main
 
 
@@ -83,3 +85,64 @@ def test_the_ensembles_probabilities_move_to_the_new_class_mix(run):
     saved = steadfit.load("m")
     assert saved.class_mix_[1] == pytest.approx((new.label == "up").mean(), abs=0.07)
     assert saved.score(new, new.label) > head.score(new, new.label) + 0.05
+
+
+def test_a_rules_audit_filters_and_weights_by_the_cells_as_given():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=200), "b": rng.uniform(1, 2, 200)})
+    frame["day"], frame["kind"] = pd.date_range("2020-01-01", periods=200), ["p", "q`"] * 100
+    frame["y"] = frame.a + rng.normal(size=200)
+    frame.loc[:39, "b"] = np.nan
+    model = steadfit.RegionRegressor(1).fit(frame.drop(columns="y"), frame.y)
+    for options, n_obs in (
+        ({"where": "b > 0"}, 160),
+        ({"where": "day >= '2020-03-01'"}, 140),
+        ({"weights": "b"}, 160),
+        ({"cluster": ["b", "day"]}, 160),
+        ({"term": "kind=q`"}, 200),
+    ):
+        assert steadfit.audit_rule(model, frame, 0, findings="none", **options).n_obs == n_obs
+
+
+def test_a_rules_audit_notices_a_target_that_the_model_never_fitted():
+    frame = population(0, 200)
+    frame["price"] = np.exp(5 + frame.y)
+    model = steadfit.RegionRegressor(1).fit(frame[["a", "b"]], np.log(frame.price))
+    with pytest.warns(steadfit.AssumptionWarning, match="transformed target"):
+        steadfit.audit_rule(model, frame, 0, findings="none")
+    logged = frame.assign(log_price=np.log(frame.price))
+    result = steadfit.audit_rule(model, logged, 0, term="a", target="log_price", findings="none")
+    assert result.estimate == pytest.approx(model.coef_[0, 0])
+    assert len(result.warnings) == 1
+
+
+def test_iid_errors_under_shift_carry_a_caveat():
+    old, new = population(0, 100), population(1, 100)
+    result = steadfit.audit_under_shift("y ~ a", old, new, vcov="iid", findings="none")
+    assert "use the default" in result.warnings[0]
+
+
+def test_the_joins_refuse_bad_input_by_name():
+    frame = population(0, 50)
+    with pytest.raises(steadfit.InputError, match="not fitted"):
+        steadfit.audit_rule(steadfit.RegionRegressor(), frame, 0)
+    with pytest.raises(steadfit.InputError, match="Give a formula"):
+        steadfit.audit_under_shift(smf.ols("y ~ a", frame).fit(), frame, frame)
+    for weights, message in (([1, 2], "50 values"), (frame.a.abs()[::-1], "index")):
+        with pytest.raises(steadfit.InputError, match=message):
+            steadfit.audit_under_shift("y ~ a", frame, frame, weights=weights)
+
+
+def test_a_backbone_model_moves_to_the_mix_of_the_rows_that_it_can_read():
+    def embed(frame):
+        usable = frame.a.notna().to_numpy()
+        return frame.loc[usable, ["a", "b"]].to_numpy(), usable
+
+    old, new = population(0, 200), population(1, 200, mean=1.5)
+    head = steadfit.PrototypeEnsembleClassifier(n_members=2, strength=1)
+    model = SimpleNamespace(embed=embed, head_=head.fit(embed(old)[0], old.label))
+    old.loc[:9, "a"] = new.loc[:19, "a"] = np.nan
+    moved, shift = with_new_class_mix(model, old, old.label, new)
+    assert (shift.n_obs, shift.n_new) == (190, 180)
+    assert moved.head_.class_mix_[1] == pytest.approx((new.label == "up").mean(), abs=0.12)
+    assert model.head_.class_mix_ is None

@@ -1,28 +1,32 @@
-"""Where the methods meet. They pass each other arrays, weights and results, and nothing else."""
+"""Where the methods meet. They pass each other arrays, weights and results, and nothing else.
 
-import re
+Each function imports the methods that it joins, so that none loads a third one's libraries.
+"""
+
+from __future__ import annotations
+
+import warnings
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from steadfit._core.errors import InputError
-from steadfit.influence._audit import audit
-from steadfit.influence._result import AuditResult
-from steadfit.tables._formula import parse_formula
+from steadfit._core.errors import AssumptionWarning, InputError
 from steadfit.tables._frames import as_frame, column_named, numeric_column
-from steadfit.tables._supervised import prepare
 
 if TYPE_CHECKING:
+    from steadfit.influence import AuditResult
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
+    from steadfit.shift import ShiftResult
 
 _RULE = "(rule)"
 
 
 def audit_rule(
-    model: "RegionRegressor | ClusterwiseRegressor",
+    model: RegionRegressor | ClusterwiseRegressor,
     data: Any,
     rule: int,
     *,
@@ -38,38 +42,45 @@ def audit_rule(
         rule: The rule's number, from 0.
         term: A feature's name. By default the numeric one that moves the rule's prediction most.
         target: The target's column, if it is not called as it was in the fit.
-        options: Those of `audit`.
+        options: Those of `audit`. They read the columns of `data` as given, not as encoded.
     """
+    from steadfit.influence import audit
+    from steadfit.rules._regression import rule_regression
+    from steadfit.tables._where import filter_rows
+
     if not hasattr(model, "route"):
         raise InputError(f"A {type(model).__name__} has no rules. Give a model made by `rules`.")
-    frame, learned = as_frame(data), model.result_
-    features, routes = model._encode(frame), model.route(frame)
-    if rule not in range(learned.n_rules) or not (routes == rule).any():
-        raise InputError(f"No row follows a rule {rule}. Choose from 0 to {learned.n_rules - 1}.")
-    own, encoder = features[routes == rule], model._encoder
-    in_use = np.ptp(own, axis=0) > 0
-    for source in np.unique(encoder.sources[in_use]):
-        levels = np.flatnonzero(in_use & encoder.is_indicator & (encoder.sources == source))
-        if len(levels) and (own[:, levels].sum(axis=1) == 1).all():
-            in_use[levels[0]] = False  # The baseline, which the intercept stands for.
-    names = [name for name, used in zip(learned.feature_names, in_use, strict=True) if used]
-    if term is None:
-        reach = np.abs(learned.coef[rule]) * own.std(axis=0) * in_use * ~encoder.is_indicator
-        term = learned.feature_names[int(reach.argmax())] if reach.any() else None
-
-    outcome = column_named(frame, target or learned.target)
-    formula = f"`{outcome}` ~ {' + '.join(f'`{name}`' for name in names) or 1}"
-    table = frame.assign(**dict(zip(names, features[:, in_use].T, strict=True)), **{_RULE: routes})
-    where = options.pop("where", None)
-    where = f"`{_RULE}` == {rule}" + (f" and ({where})" if where else "")
-    result = audit(formula, table, term=term, where=where, **options)
-    return _qualified(
-        result,
+    if not hasattr(model, "result_"):
+        raise InputError(f"This {type(model).__name__} is not fitted. Call fit first.")
+    frame, where = as_frame(data), options.pop("where", None)
+    among = np.ones(len(frame), dtype=bool) if where is None else filter_rows(frame, where)
+    regression = rule_regression(model, frame, rule, among)
+    outcome = column_named(frame, target or model.result_.target)
+    caveats = [
         f"The rows of rule {rule} are held fixed: a removal does not redraw its borders, and the "
         "standard errors ignore that the borders were learned. The estimate is least squares on "
-        "those rows, which can differ from the rule's own regularised coefficient.",
-        rule=rule,
+        "those rows, which can differ from the rule's own regularised coefficient."
+    ]
+    if not regression.explains(numeric_column(frame, outcome)):
+        caveats.append(
+            f"Rule {rule} predicts `{outcome}` far worse here than in its fit, so this may not be "
+            "the rule's coefficient. If the model was fitted to a transformed target, such as a "
+            "logarithm, add that as a column and name it in `target`."
+        )
+        warnings.warn(caveats[-1], AssumptionWarning, stacklevel=2)
+
+    for name in options.keys() & {"weights", "cluster", "unit"}:
+        options[name] = _as_given(options[name], frame, replaced=list(regression.regressors))
+    term = regression.strongest if term is None else term
+    regressors = {_quotable(name): values for name, values in regression.regressors.items()}
+    result = audit(
+        f"`{outcome}` ~ {' + '.join(f'`{name}`' for name in regressors) or 1}",
+        frame.assign(**regressors, **{_RULE: np.where(regression.is_member, rule, -1)}),
+        term=_quotable(term) if isinstance(term, str) and term in regression.regressors else term,
+        where=f"`{_RULE}` == {rule}",
+        **options,
     )
+    return _qualified(result, caveats, rule=rule, where=where)
 
 
 def audit_under_shift(
@@ -81,40 +92,102 @@ def audit_under_shift(
         formula, data: The regression and its labelled rows.
         new: Unlabelled rows from the new population.
         features: The columns from which to estimate the new mix. By default, the formula's.
-        options: Those of `audit`. `weights` multiply the estimated ones.
+        options: Those of `audit`. `weights` multiply the estimated ones, and `where` filters
+            `data` only.
     """
+    from steadfit.influence import audit
     from steadfit.shift import estimate_target_shift
+    from steadfit.tables._design import row_values
+    from steadfit.tables._supervised import prepare
 
-    frame = as_frame(data)
-    parsed = parse_formula(formula, frame)
-    outcomes = {name for alias, name in parsed.aliases.items() if re.search(alias, parsed.outcome)}
-    if len(outcomes) != 1:
-        raise InputError("Under a shift, the formula's outcome must come from one column.")
-    [outcome] = outcomes
-    columns = features or [name for name in parsed.aliases.values() if name != outcome]
-    if not columns:
+    if not isinstance(formula, str):
+        raise InputError("Under a shift the regression is refitted. Give a formula, not a model.")
+    frame, own = as_frame(data), options.pop("weights", None)
+    outcome, others = _columns_of(formula, frame)
+    if not (features or others):
         raise InputError("Name the `features` from which to estimate the new mix.")
-    table = prepare(frame, outcome, features=columns, where=options.get("where"))
-    shift = estimate_target_shift(
-        table.features, table.typed_target(), new, random_state=options.get("random_state", 0)
-    )
     # A row outside the estimate is outside the fit too, and is counted under its own reason.
     weights = np.ones(len(frame))
-    weights[table.record.kept] = shift.weights
-    own = options.pop("weights", None)
     if own is not None:
-        weights *= numeric_column(frame, column_named(frame, own)) if isinstance(own, str) else own
+        column = row_values(own, frame, "weights")
+        weights *= numeric_column(column.to_frame(str(column.name)), str(column.name))
+    table = prepare(frame, outcome, features=features or others, where=options.get("where"))
+    shared = {name: options[name] for name in options.keys() & {"random_state", "progress"}}
+    shift = estimate_target_shift(table.features, table.typed_target(), new, **shared)
+    weights[table.record.kept] *= shift.weights
     result = audit(formula, frame, weights=pd.Series(weights, frame.index), **options)
-    return _qualified(
-        replace(result, warnings=(*shift.warnings, *result.warnings)),
+    caveat = (
         f"Rows are weighted to the new mix of `{outcome}` (W = {shift.weight_bound:.3g}). "
         "The weights are estimates and are held fixed: neither a removal nor the standard errors "
-        "reflect their uncertainty.",
-        weights="target shift" + " times your own" * (own is not None),
+        "reflect their uncertainty."
     )
+    if str(options.get("vcov")).lower() == "iid":
+        caveat += " iid standard errors mistake them for precisions: use the default, HC1."
+    label = "target shift" + " times your own" * (own is not None)
+    return _qualified(result, [caveat, *shift.warnings], weights=label)
 
 
-def _qualified(result: AuditResult, caveat: str, **settings: Any) -> AuditResult:
+def fit_rules_under_shift(
+    model: RegionRegressor | ClusterwiseRegressor, X: Any, y: Any, X_new: Any
+) -> ShiftResult:
+    """Fit `model` in place for the outcome mix of `X_new`, and return the estimate of that mix."""
+    from steadfit.shift import estimate_target_shift
+
+    shift = estimate_target_shift(
+        X, y, X_new, "continuous", random_state=model.random_state, progress=model.progress
+    )
+    model.fit(X, y, sample_weight=shift.weights)
+    return shift
+
+
+def with_new_class_mix(model: Any, X: Any, y: pd.Series, X_new: Any) -> tuple[Any, ShiftResult]:
+    """A copy of a fitted ensemble or backbone model for the class mix of `X_new`, and that mix."""
+    from steadfit.shift import estimate_target_shift
+
+    if hasattr(model, "head_"):
+        (vectors, usable), (new_vectors, _) = model.embed(X), model.embed(X_new)
+        moved = copy(model)
+        moved.head_, shift = with_new_class_mix(model.head_, vectors, y[usable], new_vectors)
+        return moved, shift
+    # A class that only test rows have has no probability to move.
+    known = y.isin(model.classes_).to_numpy()
+    shift = estimate_target_shift(
+        X[known],
+        y[known],
+        X_new,
+        "classes",
+        random_state=model.random_state,
+        progress=model.progress,
+    )
+    return model.with_class_mix(shift.proportions), shift
+
+
+def _columns_of(formula: str, frame: pd.DataFrame) -> tuple[str, list[str]]:
+    """The column of a formula's outcome, and its other columns."""
+    from steadfit.tables._formula import parse_formula
+
+    parsed = parse_formula(formula, frame)
+    outcomes = [name for alias, name in parsed.aliases.items() if alias in parsed.outcome]
+    if len(set(outcomes)) != 1:
+        raise InputError("Under a shift, the formula's outcome must come from one column.")
+    return outcomes[0], [name for name in parsed.aliases.values() if name != outcomes[0]]
+
+
+def _as_given(option: Any, frame: pd.DataFrame, replaced: list[str]) -> Any:
+    """An option with the user's own cells in place of any name that a regressor takes over."""
+    if isinstance(option, list | tuple) and len(option) != len(frame):
+        return [_as_given(each, frame, replaced) for each in option]
+    if isinstance(option, str) and (name := column_named(frame, option)) in replaced:
+        return frame[name]
+    return option
+
+
+def _quotable(name: str) -> str:
+    """A level may hold a backtick, which a formula cannot quote."""
+    return name.replace("`", "'")
+
+
+def _qualified(result: AuditResult, caveats: list[str], **settings: Any) -> AuditResult:
     return replace(
-        result, warnings=(caveat, *result.warnings), settings={**result.settings, **settings}
+        result, warnings=(*caveats, *result.warnings), settings={**result.settings, **settings}
     )

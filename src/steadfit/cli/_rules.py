@@ -1,6 +1,5 @@
 """`steadfit rules`."""
 
-from dataclasses import replace
 from typing import Literal
 
 from steadfit._core.errors import InputError
@@ -55,10 +54,8 @@ def rules(
     if not rules.isdecimal() and rules not in ("auto", "coverage"):
         raise InputError(f"--rules takes a number, auto or coverage; got {rules!r}.")
 
-    from sklearn.metrics import root_mean_squared_error
-
+    from steadfit._joins import fit_rules_under_shift
     from steadfit.rules import ClusterwiseRegressor, RegionRegressor
-    from steadfit.tables._estimator import numeric_target
 
     with gathered_warnings() as warnings, progress_bar() as progress:
         _, table = read_supervised(data, reading, target, columns, where)
@@ -66,19 +63,17 @@ def rules(
         count = int(rules) if rules.isdecimal() else rules
         model = kind(count, random_state=seed, progress=progress)
         train = slice(None) if table.is_test is None else ~table.is_test
-        features, labels, weights = table.features[train], table.target[train], None
-        if shift is not None:
-            from steadfit.shift import estimate_target_shift
-
-            new = read(shift, reading)
-            weights = estimate_target_shift(
-                features, labels, new, "continuous", random_state=seed, progress=progress
-            ).weights
-        model.fit(features, labels, sample_weight=weights)
+        training = table.features[train], table.target[train]
+        if shift is None:
+            model.fit(*training)
+        else:
+            mix = fit_rules_under_shift(model, *training, read(shift, reading))
+            warnings.append(
+                f"{mix.summary().answer} The rules, their shares and their held-out errors are "
+                "weighted to the estimated mix."
+            )
         if table.is_test is not None:
-            truth = numeric_target(table.target[table.is_test], int(table.is_test.sum()))
-            error = root_mean_squared_error(truth, model.predict(table.features[table.is_test]))
-            model.result_ = replace(model.result_, test_rmse=float(error))
+            model._record_test_error(table.features[table.is_test], table.target[table.is_test])
     settings = read_settings(data, reading) | {
         "where": where,
         "shift": shift and shift.name,

@@ -79,6 +79,7 @@ def subgroups(
     if (backbone or finetune) and not (text or images):
         raise InputError("--backbone and --finetune need --text or --images.")
 
+    from steadfit._joins import with_new_class_mix
     from steadfit.subgroups import BackboneClassifier, PrototypeEnsembleClassifier
     from steadfit.subgroups._study import Study, run_study
     from steadfit.tables._frames import column_named
@@ -120,7 +121,11 @@ def subgroups(
         result = run_study(study, model)
         if shift is not None:
             new, new_matrix = read_examples(shift, reading)
-            model = _for_new_mix(model, study, new if new_matrix is None else new_matrix, warnings)
+            unlabelled = new if new_matrix is None else new_matrix
+            model, mix = with_new_class_mix(model, study.inputs, study.labels, unlabelled)
+            warnings.append(
+                f"{mix.summary().answer} The saved model uses that mix; the figures here do not."
+            )
     given = {
         "group": group,
         "report_group": report_group,
@@ -130,22 +135,3 @@ def subgroups(
     }
     summary = result.summary().with_input(read_settings(data, reading) | given, warnings)
     deliver(summary, output, model=(model, save))
-
-
-def _for_new_mix(model: Any, study: Any, new: Any, notes: list[str]) -> Any:
-    """The model with its probabilities moved to the class shares estimated for `new`."""
-    from steadfit.shift import estimate_target_shift
-
-    head, inputs, labels = getattr(model, "head_", model), study.inputs, study.labels
-    if head is not model:
-        (inputs, usable), (new, _) = model.embed(inputs), model.embed(new)
-        labels = labels[usable]
-    known = labels.isin(head.classes_).to_numpy()
-    mix = estimate_target_shift(
-        inputs[known], labels[known], new, "classes", random_state=head.random_state
-    )
-    notes.append(f"{mix.summary().answer} The saved model uses that mix; the figures here do not.")
-    if head is model:
-        return head.with_class_mix(mix.proportions)
-    model.head_ = head.with_class_mix(mix.proportions)
-    return model
