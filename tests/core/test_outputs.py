@@ -49,6 +49,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch, f
     ("outputs", "message"),
     [
         (["./data.csv"], "overwrite the input"),
+        (["~/data.csv"], "overwrite the input"),
         (["soft"], "overwrite the input"),
         (["hard"], "overwrite the input"),
         (["out", None, "./out"], "same file"),
@@ -58,9 +59,12 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch, f
 )
 def test_harmful_outputs_are_refused(tmp_path, monkeypatch, outputs, message):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "data.csv").write_text("y\n1\n")
     os.symlink("data.csv", "soft")
     os.link("data.csv", "hard")
     check_outputs(["a", None, "b"], ["data.csv", None])
+    with pytest.raises(InputError, match="overwrite the input"):
+        check_outputs(["data.csv"], ["~/data.csv"])
     with pytest.raises(InputError, match=message):
         check_outputs(outputs, ["data.csv", None])

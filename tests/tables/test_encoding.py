@@ -86,6 +86,7 @@ def test_columns_match_by_name():
         (["01", "02"], [2, 1]),
         (["False", "True"], [1, 0]),
         (["New York", "Århus"], ["ÅRHUS ", "new  york"]),
+        (["high", "low"], ["ｌｏｗ", "High."]),
         (["AA", "Aa"], ["Aa", "AA"]),
     ],
 )
@@ -129,3 +130,28 @@ def test_dates_in_any_zone_and_as_text():
     for cell in ("soon", 2024):
         with pytest.raises(InputError, match="not a date"):
             encoder.transform({"t": [cell]})
+
+
+def test_dates_may_be_spelled_otherwise_than_in_training():
+    encoder = Encoder.fit({"t": ["31/01/1970", "01/02/1970"]})
+    assert encoder.codecs[0].fill == 30.5
+    assert_array_equal(encoder.transform({"t": ["1/13/1970", "2 Jan 1970"]}), [[12], [1]])
+    with pytest.raises(InputError, match="--date-order"):
+        encoder.transform({"t": ["01/02/1970"]})
+
+
+def test_a_spreadsheets_day_numbers_meet_dates_in_either_direction():
+    dates, serials = {"t": ["2024-01-01", "2024-03-01 12:00"]}, {"t": [45292, 45352.5]}
+    for old, new, expected in ((dates, serials, [19723, 19783.5]), (serials, dates, serials["t"])):
+        with pytest.warns(DataWarning, match="spreadsheet's day numbers"):
+            assert_array_equal(Encoder.fit(old).transform(new)[:, 0], expected)
+    with pytest.raises(InputError, match="'23376', not a date"):
+        Encoder.fit(dates).transform({"t": [23376]})  # Stata's number for the same day.
+    with pytest.raises(InputError, match="not a number"):
+        Encoder.fit({"t": [1, 2]}).transform(dates)
+
+
+@pytest.mark.parametrize("cell", ["soon", "2024-02-30"])
+def test_a_stray_cell_does_not_make_dates_categories(cell):
+    with pytest.raises(InputError, match=f"'{cell}', not a date.*labelled 1.*--categorical t"):
+        Encoder.fit({"t": ["2024-01-01", cell, "2024-01-03"]})

@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -99,3 +100,15 @@ def test_choosing_a_sheet(tmp_path):
 def test_a_sheet_with_only_a_header(tmp_path):
     with pytest.raises(InputError, match="no rows"):
         read_table(workbook(tmp_path / "a.xlsx", data=[["x", "y"]]))
+
+
+@pytest.mark.parametrize("name", ["survey.xls", "survey.ods"])
+def test_old_excel_and_open_document_files(name):
+    """The fixtures were written by xlwt and by odfpy."""
+    with pytest.warns(DataWarning, match="row 1 .'Survey'"):
+        frame = read_table(Path(__file__).with_name("fixtures") / name)
+    assert frame.index.tolist() == [3, 4, 5]
+    assert frame["city"].tolist() == ["Köln", "Омск", "Oslo"]
+    np.testing.assert_array_equal(frame["Løn"], [1234.5, np.nan, -0.1])
+    assert frame["day"].tolist() == list(pd.to_datetime(["2024-01-31", "2024-02-03", "1999-12-31"]))
+    assert frame["paid"].tolist() == [True, False, True]

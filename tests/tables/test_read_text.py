@@ -30,12 +30,13 @@ SPELLINGS = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.strip(),
+    "spaces": 'city Løn n\nKöln 1234.5 1\n"São Paulo" -2.25 2\nOslo 0.5 3\n',
+    "aligned": ' city  Løn n\nKöln   1234,5 1 \n"São Paulo" -2,25 2\n  Oslo 0,5  3\n',
     "pipes": CLEAN.replace(",", "|"),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("1234", "1.234"),
@@ -69,6 +70,7 @@ def test_every_spelling_gives_the_clean_table(load, spelling):
         ("Exported,2024-01-01\nRows,3\n\n" + CLEAN, 5, "row 2"),
         ("Place,Money,\n" + CLEAN, 3, "Place"),
         (CLEAN.replace(",n\n", ",n\n,kr,people\n"), 3, "kr"),
+        (CLEAN.replace(",n\n", ",n\n,$,-\n"), 3, "row 2"),
         (CLEAN.replace(",n\n", ",n\n,-,-\n"), 3, "row 2"),
         (CLEAN + "Source: a survey\n", 2, "row 5"),
         (CLEAN + "\nSource: a survey,,\n", 2, "row 6"),
@@ -186,16 +188,64 @@ def test_booleans(load):
     np.testing.assert_array_equal(numeric_column(frame, "b"), [1, np.nan])
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y"])
+@pytest.mark.parametrize(
+    ("encoding", "city", "shown"), [("cp1252", "Köln", "Köln"), ("cp1251", "Омск", "Îìñê")]
+)
+def test_text_that_is_not_unicode_is_shown_as_read(load, encoding, city, shown):
+    content = f"y,city\n1,Oslo\n2,{city}\n".encode(encoding)
+    with pytest.warns(DataWarning, match=f"Windows-1252, which gives '{shown}'.*--encoding"):
+        assert load(content)["city"].tolist() == ["Oslo", shown]
+    assert load(content, encoding=encoding)["city"].tolist() == ["Oslo", city]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("full name\nAnn Lee\nBob Ray\n", {"full name": ["Ann Lee", "Bob Ray"]}),
+        ("net pay\n1 234\n2 345\n", {"net pay": [1234, 2345]}),
+        ("my street\n1 Elm Row\n2 Oak\n", {"my street": ["1 Elm Row", "2 Oak"]}),
+        ("x y,z\n1 a,b\n2 c,d\n", {"x y": ["1 a", "2 c"], "z": ["b", "d"]}),
+        ("x g z\n1  3\n4 a 6\n", {"x": [1, 4], "g": ["gap", "a"], "z": [3, 6]}),
+    ],
+)
+def test_spaces_separate_only_where_nothing_else_fits(load, text, expected):
+    assert load(text).fillna("gap").to_dict("list") == expected
+
+
+def test_an_undetected_separator_is_named(load):
+    with pytest.raises(InputError, match="--separator space"):
+        typed_column(load("name town\nAnn Oslo\nBob Bern\n"), "town")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y", "%d %b %Y", "%B %d, %Y"),
+        *("%Y-%m-%dT%H:%M:%S.%f", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p"),
+    ],
+)
 def test_dates(load, form):
-    dates = pd.to_datetime(["2024-02-03", "2024-01-31"])
-    text = "y,day\n" + "".join(f"1,{day}\n" for day in dates.strftime(form))
+    dates = pd.to_datetime(["2024-02-03 00:05", "2024-01-31 13:40"])
+    dates = dates if "%M" in form else dates.normalize()
+    text = "y;day\n" + "".join(f"1;{day}\n" for day in dates.strftime(form))
     assert load(text)["day"].tolist() == dates.tolist()
 
 
-def test_ambiguous_dates_stay_text(load):
-    with pytest.warns(DataWarning, match="day or the month"):
-        assert load("y,day\n1,01/02/2024\n")["day"].tolist() == ["01/02/2024"]
+def test_dates_in_several_spellings_and_with_short_years(load):
+    with pytest.warns(DataWarning, match="two-digit years"):
+        frame = load("day,version\n1/31/24,1.2.10\n2/3/99,1.2.11\n5-Mar-24,1.2.12\n2024-04-01,\n")
+    expected = ["2024-01-31", "1999-02-03", "2024-03-05", "2024-04-01"]
+    assert frame["day"].tolist() == pd.to_datetime(expected).tolist()
+    assert frame["version"].iloc[0] == "1.2.10"
+
+
+def test_ambiguous_dates_stay_text_until_the_order_is_given(load):
+    text = "day,dotted\n01/02/2024,01.02.2024\n"
+    first, second = pd.Timestamp("2024-02-01"), pd.Timestamp("2024-01-02")
+    with pytest.warns(DataWarning, match="day or the month.*--date-order"):
+        assert load(text).iloc[0].tolist() == ["01/02/2024", first]
+    assert load(text, date_order="dmy").iloc[0].tolist() == [first, first]
+    assert load(text, date_order="mdy").iloc[0].tolist() == [second, second]
 
 
 def test_a_short_row_is_told(load):
@@ -214,7 +264,7 @@ def test_a_short_row_is_told(load):
         ('a,b\n1,2\n"open,3\n4,5\n', {}, "never closed"),
         ('a,b\n1,2\n3,"x"y\n4,5\n', {}, "row 3 has a quote"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "damaged"),
-        (bytes(range(256)), {}, "not look like text"),
+        (bytes(range(128)), {}, "not look like text"),
         ("<!DOCTYPE html><html>", {}, "web page"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
         (CLEAN, {"encoding": "klingon"}, "--encoding klingon"),

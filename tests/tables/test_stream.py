@@ -3,8 +3,8 @@ import gzip
 import pandas as pd
 import pytest
 
-from steadfit import InputError
-from steadfit.tables import _stream, _text_batches
+from steadfit import DataWarning, InputError
+from steadfit.tables import _decoding, _stream
 from steadfit.tables._read import ReadOptions, read_table
 
 # The usual cell of each column, and one near the end that changes how all of them are read.
@@ -30,7 +30,7 @@ LATE_CHANGES = {
 def small_batches(monkeypatch):
     monkeypatch.setattr(_stream, "WHOLE_TEXT_BYTES", 1)
     monkeypatch.setattr(_stream, "BATCH_CELLS", 250 * len(LATE_CHANGES))
-    monkeypatch.setattr(_text_batches, "BLOCK_CHARACTERS", 9973)
+    monkeypatch.setattr(_decoding, "BLOCK_SIZE", 9973)
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.DataWarning")
@@ -60,3 +60,16 @@ def test_a_late_fault_names_its_row(tmp_path, last, message):
     path.write_text("\n".join(["a;b", *["1;2"] * 3000, last]))
     with pytest.raises(InputError, match=message), _stream.batches_of(path, ReadOptions()):
         pass
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_encoding_is_judged_past_the_ascii_and_across_a_cut_character(tmp_path):
+    path = tmp_path / "table.csv"
+    text = "n,town\n" + "1,Oslo\n" * 2845 + "2,"
+    text += "x" * (2 * _decoding.BLOCK_SIZE - len(text) - 1) + "ö\n"
+    path.write_text(text, "utf-8")
+    with _stream.batches_of(path, ReadOptions()) as batches:
+        assert list(batches)[-1]["town"].iloc[-1].endswith("xö")
+    path.write_text(text, "cp1252")
+    with pytest.warns(DataWarning, match="xö"), _stream.batches_of(path, ReadOptions()) as batches:
+        assert list(batches)[-1]["town"].iloc[-1].endswith("xö")

@@ -13,14 +13,18 @@ from steadfit._core.errors import InputError
 
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Write `content` (text as UTF-8) so that `path` holds all of it or stays as it was."""
-    payload = content.encode("utf-8", "replace") if isinstance(content, str) else content
     with drafted(path) as draft:
-        draft.write_bytes(payload)
+        draft.write_bytes(as_bytes(content))
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode("utf-8", "replace") if isinstance(content, str) else content
 
 
 @contextmanager
 def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A name to write to. It becomes `path` if the block ends well, and is removed if not."""
+    path = os.path.expanduser(path)
     try:
         if _is_stream(Path(path)):
             with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
@@ -44,10 +48,10 @@ def check_outputs(
     inputs: Iterable[str | os.PathLike[str] | None],
 ) -> None:
     """Refuse, before any work, outputs that cannot be written or would overwrite something."""
-    sources = {_identity(path): path for path in inputs if path is not None}
+    sources = {_identity(os.path.expanduser(path)): path for path in inputs if path is not None}
     earlier: dict[object, str | os.PathLike[str]] = {}
-    for path in outputs:
-        if path is None or _is_stream(Path(path)):
+    for path in (os.path.expanduser(path) for path in outputs if path is not None):
+        if _is_stream(Path(path)):
             continue
         identity = _identity(path)
         folder = os.path.dirname(os.path.realpath(path))

@@ -1,9 +1,13 @@
 """The commands, and the exit code of each way in which one can end."""
 
+import errno
 import io
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -18,8 +22,9 @@ from steadfit.cli._subgroups import subgroups
 from steadfit.report._wording import printable
 
 BAD_INPUT = 2
-INTERRUPTED = 130
 BROKEN_PIPE = 141
+# As in a shell, a command that a signal stops exits with this plus the signal's number.
+SIGNALLED = 128
 
 app = App(
     name="steadfit",
@@ -39,9 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A column name that the terminal cannot encode must not cost the user the result.
         sys.stdout.reconfigure(errors="backslashreplace")
+    received: list[int] = [signal.SIGINT]
     try:
         command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
-        command(*bound.args, **bound.kwargs)
+        with _stopping_like_ctrl_c(received.append):
+            command(*bound.args, **bound.kwargs)
         sys.stdout.flush()
     except CycloptsError as error:
         usage = " ".join(["steadfit", *app.parse_commands(tokens)[0], "--help"])
@@ -50,12 +57,48 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except KeyboardInterrupt:
         print("Interrupted. No output file was left half written.", file=sys.stderr)
-        return INTERRUPTED
+        return SIGNALLED + received[-1]
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as `head` does.
+        _discard_output()
         return BROKEN_PIPE
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _discard_output()
+        return _fail(
+            f"Cannot write {error.filename or 'the output'}: {error.strerror}. Free some space."
+        )
     return 0
+
+
+@contextmanager
+def _stopping_like_ctrl_c(note: Callable[[int], None]) -> Iterator[None]:
+    """Let `kill` or a closed terminal unwind the command, which removes its drafts."""
+
+    def stop(number: int, _frame: object) -> None:
+        note(number)
+        raise KeyboardInterrupt
+
+    is_main = threading.current_thread() is threading.main_thread()
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # A signal that the caller ignores, as `nohup` does, or handles stays the caller's.
+    taken = [number for number in known if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _discard_output() -> None:
+    """Python would complain at exit about what standard output cannot take."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _usage_problem(error: CycloptsError) -> str:

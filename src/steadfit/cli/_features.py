@@ -16,6 +16,8 @@ class FeatureFlags:
     """Use only these columns. Repeat the flag, or put commas between names."""
     exclude: list[str] | None = None
     """Leave these columns out. Repeat the flag, or put commas between names."""
+    categorical: list[str] | None = None
+    """Treat the values of these columns as labels, even if they are numbers or dates."""
     split: str | None = None
     """A column that says train (or val) or test for each row."""
 

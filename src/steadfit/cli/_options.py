@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
@@ -29,7 +29,7 @@ Seed = Annotated[int, Parameter(help="The seed of everything random.")]
 @dataclass(frozen=True, kw_only=True)
 class ReadFlags:
     separator: str | None = None
-    """The character between the fields of a text file, or the word tab."""
+    """The character between the fields of a text file, or the word tab or space."""
     decimal: str | None = None
     """The decimal mark: "." or ","."""
     encoding: str | None = None
@@ -38,6 +38,10 @@ class ReadFlags:
     """The sheet of an Excel file: its name, or its number from 1."""
     header_row: int | None = None
     """The line that holds the column names, counted from 1; 0 if there is none."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 01/02/2024 has the day or the month first."""
+    exact_labels: Annotated[bool, Parameter(show_default=False)] = False
+    """Keep labels apart that differ only in letter case or spacing, as LOW and low do."""
 
 
 @Parameter(name="*", group=OUTPUT)

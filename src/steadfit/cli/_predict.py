@@ -4,14 +4,15 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steadfit._core.outputs import check_outputs
 from steadfit.cli._options import DETECT_FORMAT, DataFile, ReadFlags
-from steadfit.cli._steps import gathered_warnings, read_examples
+from steadfit.cli._steps import gathered_warnings, print_warnings, read_examples, read_options
 from steadfit.report._wording import printable
+from steadfit.tables._messages import counted_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +51,6 @@ def predict(
     check_outputs([out], [model, data, embeddings])
 
     from steadfit.storage import load
-    from steadfit.tables._options import ReadOptions
     from steadfit.tables._stream import batches_of
     from steadfit.tables._write import output_format, with_columns, write_batches
 
@@ -58,10 +58,11 @@ def predict(
     new_names: dict[str, str] = {}
     with gathered_warnings() as warnings, ExitStack() as stack:
         predictor = load(model)
-        options = ReadOptions(**asdict(reading))
+        options = read_options(reading)
         batches = None if embeddings else stack.enter_context(batches_of(data, options))
         if batches is None:
-            frame, matrix = read_examples(data, reading, embeddings)
+            # The model matches other spellings of its levels, and the output keeps the user's.
+            frame, matrix = read_examples(data, replace(reading, exact_labels=True), embeddings)
             n_rows = len(frame)
         else:
             matrix, n_rows = None, batches.n_rows
@@ -83,10 +84,9 @@ def predict(
         for wanted, name in new_names.items()
         if name != wanted
     ]
-    for warning in dict.fromkeys(warnings):
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
+    print_warnings(warnings)
     listed = ", ".join(f"`{name}`" for name in new_names.values())
-    print(printable(f"Wrote {_rows(n_rows)} to {out}, adding {listed}."), file=sys.stderr)
+    print(printable(f"Wrote {counted_rows(n_rows)} to {out}, adding {listed}."), file=sys.stderr)
 
 
 def _added_up(warnings: list[str], n_rows: int) -> list[str]:
@@ -100,10 +100,6 @@ def _added_up(warnings: list[str], n_rows: int) -> list[str]:
             merged.append(warning)
     for (before, after), found in alike.items():
         count = sum(int(parts["count"].replace(",", "")) for parts in found)
-        rows = f"{count:,} of {n_rows:,} rows" if found[0]["of"] else _rows(count)
+        rows = f"{count:,} of {n_rows:,} rows" if found[0]["of"] else counted_rows(count)
         merged.append(f"{before}{rows}{found[0]['examples'] or ''}{after}")
     return merged
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"

@@ -5,16 +5,17 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steadfit._core.errors import InputError, SteadfitWarning
-from steadfit._core.outputs import write_atomically
+from steadfit._core.outputs import as_bytes, drafted
 from steadfit.cli._features import FeatureFlags
-from steadfit.cli._options import OutputFlags, ReadFlags
+from steadfit.cli._options import DETECT_FORMAT, OutputFlags, ReadFlags
 from steadfit.report._wording import printable
+from steadfit.tables._options import ReadOptions
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,10 +25,16 @@ if TYPE_CHECKING:
     from steadfit.tables._supervised import Supervised
 
 
-def read(path: Path, flags: ReadFlags) -> pd.DataFrame:
-    from steadfit.tables._read import ReadOptions, read_table
+def read_options(flags: ReadFlags) -> ReadOptions:
+    return ReadOptions(**{field.name: getattr(flags, field.name) for field in fields(ReadOptions)})
 
-    return read_table(path, ReadOptions(**asdict(flags)))
+
+def read(path: Path, flags: ReadFlags) -> pd.DataFrame:
+    from steadfit.tables._labels import with_labels_unified
+    from steadfit.tables._read import read_table
+
+    frame = read_table(path, read_options(flags))
+    return frame if flags.exact_labels else with_labels_unified(frame)
 
 
 def read_examples(
@@ -76,7 +83,11 @@ def read_supervised(
 
 def read_settings(path: Path, flags: ReadFlags) -> dict[str, Any]:
     """How the data were read. Reports get passed on, so they do not name the user's folders."""
-    given = {name: value for name, value in asdict(flags).items() if value is not None}
+    given = {
+        name: value
+        for name, value in asdict(flags).items()
+        if value is not getattr(DETECT_FORMAT, name)
+    }
     return {"data": path.name, **given}
 
 
@@ -110,24 +121,44 @@ def deliver(
         from steadfit.report._html import render_page
 
         contents[flags.report] = render_page(summary)
-    for path, content in contents.items():
-        write_atomically(path, content)
-    written = list(contents)
-    if model[1] is not None:
+    try:
+        written = _write_together(contents, *model)
+    except InputError:
+        # A full disk must not cost the user the answer too.
+        _print(summary, flags)
+        raise
+    _print(summary, flags)
+    for path in written:
+        print(f"Wrote {printable(path)}", file=sys.stderr)
+
+
+def print_warnings(messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
+def _write_together(
+    contents: Mapping[Path, str | bytes], model: Any, model_path: Path | None
+) -> list[Path]:
+    """No older file is replaced until all of the new ones are written."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            drafts.enter_context(drafted(path)).write_bytes(as_bytes(content))
+        if model_path is None:
+            return list(contents)
         from steadfit.storage import save
 
-        save(model[0], model[1])
-        written.append(model[1])
+        save(model, model_path)
+        return [*contents, model_path]
 
+
+def _print(summary: Summary, flags: OutputFlags) -> None:
     if flags.json:
         from steadfit.report._json import render_json
 
         print(render_json(summary), flush=True)
-        for warning in summary.warnings:
-            print(f"Warning: {printable(warning)}", file=sys.stderr)
+        print_warnings(summary.warnings)
     else:
         from steadfit.report._terminal import print_summary
 
         print_summary(summary)
-    for path in written:
-        print(f"Wrote {printable(path)}", file=sys.stderr)

@@ -1,7 +1,5 @@
 """How one input column becomes features: learned from training rows, applied to any rows."""
 
-import unicodedata
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,21 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from steadfit._core.errors import DataWarning, InputError
-from steadfit._core.types import Floats, Ints, Mask
-from steadfit.tables._frames import FILE_ROW, numeric_column, shortened, typed_column
-from steadfit.tables._numbers import is_missing, is_whole, parse_number
+from steadfit._core.errors import InputError
+from steadfit._core.types import Floats
+from steadfit.tables._days import as_serials, days, holds_dates
+from steadfit.tables._frames import distinct_cells, first_row, numeric_column, typed_column
+from steadfit.tables._labels import folded, warn_of_lookalikes
+from steadfit.tables._messages import counted_rows, shortened, warn
+from steadfit.tables._numbers import TRUTH_VALUES, is_missing, is_whole, parse_number
 
 MAX_LEVELS = 32
-_TRUTH = {"true": 1, "false": 0}
-_ISO_DATE = r"\s*\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?\s*"
-_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _DAY = pd.Timedelta(days=1)
 _UNSEEN = -1
-
-
-class NestedValueError(InputError, TypeError):
-    """A cell holds a list or the like. scikit-learn expects a TypeError for that."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +41,19 @@ class NumberCodec:
         if self.kind == "empty":
             out[:] = self.fill
             return
-        values = _days(frame, name) if self.kind == "date" else _numbers(frame, name)
+        if self.kind == "date":
+            values = days(frame[name], name, self.fill)
+        else:
+            serials = as_serials(frame[name], name, self.fill)
+            values = _numbers(frame, name) if serials is None else serials
         gaps = np.isnan(values)
         out[:, 0] = values
         out[gaps, 0] = self.fill
         if self.marks_gaps:
             out[:, 1] = gaps
         elif gaps.any():
-            _warn(
-                f"Column `{name}` is missing in {_rows(gaps.sum())} but was complete in "
+            warn(
+                f"Column `{name}` is missing in {counted_rows(gaps.sum())} but was complete in "
                 "training. The training median stands in."
             )
 
@@ -82,21 +80,21 @@ class CategoryCodec:
         return [True] * len(self.shares)
 
     def write(self, frame: pd.DataFrame, name: str, out: np.ndarray) -> None:
-        codes, labels = _labelled(frame[name], name)
+        codes, labels = distinct_cells(frame[name], name)
         gap = len(self.shares) - 1 if self.marks_gaps else _UNSEEN
         label_slots = self._slots(labels, gap)
         slots = np.array([*label_slots, gap], dtype=np.intp)[codes]
         # The last row, which _UNSEEN selects, is the average training row.
         out[:] = np.vstack([np.eye(len(self.shares)), self.shares])[slots]
-        if (n_unseen := np.count_nonzero(slots == _UNSEEN)) > 0:
+        if (n_unseen := int(np.count_nonzero(slots == _UNSEEN))) > 0:
             unseen = [
                 repr(shortened(label, 30))
                 for label, slot in zip(labels, label_slots, strict=True)
                 if slot == _UNSEEN
             ]
             unseen += ["a missing cell"] * bool(gap == _UNSEEN and (codes < 0).any())
-            _warn(
-                f"Column `{name}` has values unseen in training in {_rows(n_unseen)} "
+            warn(
+                f"Column `{name}` has values unseen in training in {counted_rows(n_unseen)} "
                 f"({', '.join(unseen[:3])}{', ...' * (len(unseen) > 3)}). They count as a mix "
                 "of the known levels, in their training shares."
             )
@@ -126,14 +124,10 @@ def learn_codec(frame: pd.DataFrame, name: str) -> Codec:
     column = frame[name]
     if column.dtype.kind == "c":
         raise InputError(f"Complex data not supported: split column `{name}` into two real ones.")
+    if holds_dates(column, name):
+        return _number_codec(name, "date", days(column, name))
     if column.dtype == object:
-        labels = _labelled(column, name)[1]
-        present = pd.Series([label for label in labels if not is_missing(label)], dtype=object)
-        if len(present) and present.str.fullmatch(_ISO_DATE).all():
-            return _number_codec(name, "date", _days(frame, name))
-        column = _typed(frame, name)
-    if column.dtype.kind == "M":
-        return _number_codec(name, "date", _days(frame, name))
+        column = typed_column(frame, name, f"give --categorical {name} (or a category type)")
     if column.dtype.kind in "biufm":
         return _number_codec(name, "number", _numbers(frame, name))
     return _category_codec(column, name)
@@ -143,29 +137,24 @@ def codec_from_state(state: dict[str, Any]) -> Codec:
     return CategoryCodec(**state) if state["kind"] == "category" else NumberCodec(**state)
 
 
-def first_row(index: pd.Index, marked: Mask) -> str:
-    """The first marked row, as a message names it."""
-    label = index[int(np.argmax(marked))]
-    return f"row {label} of the file" if index.name == FILE_ROW else f"the row labelled {label}"
-
-
 def _number_codec(name: str, kind: str, values: Floats) -> NumberCodec:
     present = values[~np.isnan(values)]
     if len(present) == 0:
-        _warn(f"Column `{name}` is always missing, so the model ignores it.")
+        warn(f"Column `{name}` is always missing, so the model ignores it.")
         return NumberCodec(name, "empty", 0.0, marks_gaps=False)
     median = float(np.median(present, overwrite_input=True))
     return NumberCodec(name, kind, median, marks_gaps=len(present) < len(values))
 
 
 def _category_codec(column: pd.Series, name: str) -> Codec:
-    codes, labels = _labelled(column, name)
+    codes, labels = distinct_cells(column, name)
     counts: Counter[str] = Counter()
     for label, count in zip(labels, np.bincount(codes + 1)[1:].tolist(), strict=True):
         counts[label] += count
     n_gaps = np.count_nonzero(codes < 0) + counts.pop("", 0)
     if not counts:
         return _number_codec(name, "number", np.full(len(column), np.nan))
+    warn_of_lookalikes(counts, name)
     # Ties go by name, so that the order of the rows does not matter.
     by_count = sorted(counts, key=lambda label: (-counts[label], label))
     n_kept = len(counts) if len(counts) <= MAX_LEVELS else MAX_LEVELS - 1
@@ -173,7 +162,7 @@ def _category_codec(column: pd.Series, name: str) -> Codec:
     sizes = [counts[level] for level in levels]
     if pooled:
         sizes.append(sum(counts[level] for level in pooled))
-        _warn(
+        warn(
             f"Column `{name}` has {len(counts):,} levels. All but the {n_kept} most common are "
             f"pooled into one, which holds {sizes[-1] / len(column):.0%} of the rows."
         )
@@ -182,23 +171,14 @@ def _category_codec(column: pd.Series, name: str) -> Codec:
     return CategoryCodec(name, levels, pooled, bool(n_gaps), [n / len(column) for n in sizes])
 
 
-def _typed(frame: pd.DataFrame, name: str) -> pd.Series:
-    try:
-        return typed_column(frame, name)
-    except InputError:
-        # Its cure is a formula's; this call finds the same cell and offers one that fits here.
-        numeric_column(frame, name)
-        raise
-
-
 def _numbers(frame: pd.DataFrame, name: str) -> Floats:
     column = frame[name]
     if column.dtype.kind == "m":
         return (column / _DAY).to_numpy(dtype=np.float64)
     if column.dtype == object:
-        codes, labels = _labelled(column, name)
-        if all(label.lower() in _TRUTH or is_missing(label) for label in labels):
-            truths = [_TRUTH.get(label.lower(), np.nan) for label in labels]
+        codes, labels = distinct_cells(column, name)
+        if all(label.lower() in TRUTH_VALUES or is_missing(label) for label in labels):
+            truths = [TRUTH_VALUES.get(label.lower(), np.nan) for label in labels]
             return np.array([*truths, np.nan], dtype=np.float64)[codes]
     is_plain = column.dtype.kind in "biuf"
     values = column.to_numpy(dtype=np.float64) if is_plain else numeric_column(frame, name)
@@ -210,58 +190,10 @@ def _numbers(frame: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def _days(frame: pd.DataFrame, name: str) -> Floats:
-    """Days since 1970 in UTC. A time without a zone is taken to be in UTC."""
-    column = frame[name]
-    if column.dtype.kind == "M":
-        moments = pd.to_datetime(column, utc=True, cache=False)
-        return ((moments - _EPOCH) / _DAY).to_numpy(dtype=np.float64)
-    codes, labels = _labelled(column, name)
-    cells = pd.Series(labels, dtype=object)
-    # Without the pattern, the number 2024 would pass for a date.
-    dated = cells.where(cells.str.fullmatch(_ISO_DATE).astype(bool))
-    moments = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
-    days = np.append(((moments - _EPOCH) / _DAY).to_numpy(dtype=np.float64), np.nan)
-    unreadable = (np.isnan(days) & ~np.array([*map(is_missing, labels), True]))[codes]
-    if unreadable.any():
-        cell = shortened(labels[codes[np.argmax(unreadable)]])
-        raise InputError(
-            f"Column `{name}` has {cell!r}, not a date, in {first_row(frame.index, unreadable)}. "
-            "Write dates as 2024-01-31, or empty that cell."
-        )
-    return days[codes]
-
-
-def _labelled(column: pd.Series, name: str) -> tuple[Ints, list[str]]:
-    """Codes into the distinct cells as text; -1 where missing."""
-    try:
-        codes, distinct = pd.factorize(column)
-    except TypeError as error:
-        raise NestedValueError(
-            f"Column `{name}` holds lists or other nested values, but the argument must be a "
-            "table of strings and numbers. Give each value its own column."
-        ) from error
-    return codes, [_label(cell) for cell in distinct]
-
-
-def _label(cell: object) -> str:
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        return str(int(cell))
-    return str(cell).strip()
-
-
 def _loosely(label: str) -> object:
     """Equal for the spellings that programs give one value: 1, 1.0, 01 and True; a and A."""
-    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    text = folded(label)
     if is_whole(text):
         return int(text)
     number = parse_number(text, ".")
-    return _TRUTH.get(text, text.removesuffix(" 00:00:00")) if number is None else number
-
-
-def _rows(count: int | np.integer) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)
+    return TRUTH_VALUES.get(text, text.removesuffix(" 00:00:00")) if number is None else number

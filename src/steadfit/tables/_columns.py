@@ -1,36 +1,31 @@
 """Columns of a file's text turned into numbers, Booleans, dates or text."""
 
 import re
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from steadfit._core.errors import DataWarning, InputError
-from steadfit._core.types import Floats, Ints
+from steadfit._core.errors import InputError
+from steadfit._core.types import Ints
+from steadfit.tables._dates import AmbiguousDatesError, date_evidence, looks_like_date, parse_dates
+from steadfit.tables._messages import warn
 from steadfit.tables._numbers import (
     LARGEST_EXACT_INTEGER,
+    TRUTH_VALUES,
     ambiguous_cell,
     evident_decimal,
     is_missing,
     is_number,
     is_whole,
+    narrowed,
     parse_number,
 )
+from steadfit.tables._options import ReadOptions
 
 # Fewer than among numbers, because "None" and "-" are often real categories.
 _MISSING_TEXT = frozenset(["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"])
-_BOOLEANS = {"true": 1.0, "false": 0.0}
 _LEADING_ZERO = re.compile(r"0\d")
-_DATE = re.compile(
-    r"(\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?, \d{4})"
-    r"(?:([ T])\d\d?:\d\d(:\d\d(\.\d+)?)?)?"
-)
-_DATE_FORMATS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
-)
 # The evidence of a cell that makes its column text, whatever the others hold.
 WORD = "word"
 
@@ -38,8 +33,8 @@ WORD = "word"
 def convert_columns(
     texts: Mapping[str, np.ndarray],
     rows: Ints,
+    options: ReadOptions,
     *,
-    decimal: str | None,
     separator: str | None,
     marks_elsewhere: Iterable[str] = (),
 ) -> dict[str, np.ndarray]:
@@ -58,21 +53,21 @@ def convert_columns(
     for name, (codes, cells) in factorised.items():
         values = None
         if name in numeric:
-            mark = decimal or numeric[name] or _implied_mark(marks, separator)
+            mark = options.decimal or numeric[name] or _implied_mark(marks, separator)
             if mark is None:
                 _refuse_ambiguous(name, codes, cells, rows, separator)
             values = _numbers(cells, mark or ".")
         if values is None:
             values = _booleans(cells)
         if values is None:
-            values = _dates(cells, name)
+            values = _dates(cells, name, options.date_order)
         columns[name] = (_text(cells) if values is None else values)[codes]
     return columns
 
 
 def typing_evidence(cell: str) -> Hashable:
     """All that `convert_columns` learns from a cell. One cell of each kind settles a type."""
-    if is_missing(cell) or cell.lower() in _BOOLEANS or (len(cell) == 2 and cell.isalpha()):
+    if is_missing(cell) or cell.lower() in TRUTH_VALUES or (len(cell) == 2 and cell.isalpha()):
         return (cell,)
     if is_whole(cell):
         size = abs(int(cell))
@@ -84,18 +79,7 @@ def typing_evidence(cell: str) -> Hashable:
             for value in readings
         ]
         return *are_exact, readings[0] == readings[1], "." in cell, "," in cell
-    if date := _DATE.fullmatch(cell):
-        clock = cell[date.end(1) :]
-        fields = map(int, re.findall(r"\d+", clock))
-        are_valid = [field < limit for field, limit in zip(fields, (24, 60, 60), strict=False)]
-        return date[1], re.sub(r"\d", "0", clock), *are_valid
-    return WORD
-
-
-def narrowed(values: Floats) -> np.ndarray:
-    """Integers where every value is one, so that 12 and 12.0 load alike."""
-    is_exact = (np.abs(values) <= LARGEST_EXACT_INTEGER) & (values == np.trunc(values))
-    return values.astype(np.int64) if is_exact.all() else values
+    return date_evidence(cell) or WORD
 
 
 def _distinct(text: np.ndarray) -> tuple[Ints, list[str]]:
@@ -136,38 +120,21 @@ def _numbers(cells: list[str], decimal: str) -> np.ndarray | None:
 
 
 def _booleans(cells: list[str]) -> np.ndarray | None:
-    if not all(cell.lower() in _BOOLEANS or is_missing(cell) for cell in cells):
+    if not all(cell.lower() in TRUTH_VALUES or is_missing(cell) for cell in cells):
         return None
-    values = np.array([_BOOLEANS.get(cell.lower(), np.nan) for cell in cells])
+    values = np.array([TRUTH_VALUES.get(cell.lower(), np.nan) for cell in cells], dtype=np.float64)
     return values if np.isnan(values).any() else values.astype(bool)
 
 
-def _dates(cells: list[str], name: str) -> np.ndarray | None:
-    if not all(is_missing(cell) or _DATE.fullmatch(cell) for cell in cells):
+def _dates(cells: list[str], name: str, order: str | None) -> np.ndarray | None:
+    if not all(is_missing(cell) or looks_like_date(cell) for cell in cells):
         return None
-    present = [None if is_missing(cell) else cell for cell in cells]
-    first = _DATE.fullmatch(next(filter(None, present)))
-    assert first is not None
-    day, gap, seconds, fraction = first.groups()
-    clock = f"{gap}%H:%M{':%S' if seconds else ''}{'.%f' if fraction else ''}" if gap else ""
-    is_iso = re.fullmatch(r"\d{4}-\d\d?-\d\d?", day)
-    readings = []
-    for form in ["ISO8601"] if is_iso else [form + clock for form in _DATE_FORMATS]:
-        try:
-            readings.append(pd.to_datetime(present, format=form).as_unit("us"))
-        except ValueError:
-            continue
-    if not readings:
+    try:
+        moments = parse_dates(cells, name, order)
+    except AmbiguousDatesError as error:
+        warn(f"{error} Until then the column stays text.")
         return None
-    if not all(reading.equals(readings[0]) for reading in readings):
-        warnings.warn(
-            f"Column `{name}` stays text, because {day!r} may have the day or the month first. "
-            "To compare its dates, write them as 2024-01-31.",
-            DataWarning,
-            stacklevel=2,
-        )
-        return None
-    return readings[0].to_numpy()
+    return moments if np.array_equal(np.isnat(moments), [*map(is_missing, cells)]) else None
 
 
 def _text(cells: list[str]) -> np.ndarray:

@@ -65,7 +65,7 @@ class Design:
             return part[keep] if isinstance(part, np.ndarray) else part
 
         parts = {name: take(part) for name, part in vars(self).items()}
-        record = _require_rows(self.record.without(unusable, reason))
+        record = self.record.without(unusable, reason).require_rows()
         return Design(**{**parts, "record": record})
 
 
@@ -95,7 +95,7 @@ def build_design(
     for reason, unusable in _faults(named + weight + groups + units, weight):
         record = record.without(unusable[usable], reason)
         usable &= ~unusable
-    _require_rows(record)
+    record.require_rows()
 
     data = _model_frame(variables, usable)
     outcome = _outcome(formula, data)
@@ -221,12 +221,6 @@ def _faults(columns: list[pd.Series], weights: list[pd.Series]) -> list[tuple[st
         if column.dtype.kind == "f":
             faults.append((f"with `{column.name}` infinite", np.isinf(column.to_numpy())))
     return faults + [("with zero weight", column.to_numpy() == 0) for column in weights]
-
-
-def _require_rows(record: RowRecord) -> RowRecord:
-    if len(record.kept) == 0:
-        raise InputError(f"No row is left to fit ({record.describe() or 'the table is empty'}).")
-    return record
 
 
 def _outcome(formula: Formula, data: pd.DataFrame) -> Columns:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from steadfit._core.errors import DataWarning
+from steadfit._core.errors import DataWarning, InputError
 from steadfit._core.types import Ints, Mask
 
 OUTSIDE_FILTER = "outside the filter"
@@ -28,6 +28,11 @@ class RowRecord:
             return self
         rows = np.union1d(self.dropped.get(reason, self.kept[:0]), self.kept[unusable])
         return RowRecord(self.kept[~unusable], {**self.dropped, reason: rows})
+
+    def require_rows(self) -> "RowRecord":
+        if len(self.kept) == 0:
+            raise InputError(f"No row is left to fit ({self.describe() or 'the table is empty'}).")
+        return self
 
     def warn(self) -> list[str]:
         """Warn of the rows that were left out unasked, and return the warning."""

@@ -1,5 +1,6 @@
 """A table of numbers, text, dates and gaps as the matrix that a predictor needs."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,7 +12,8 @@ from scipy.sparse import issparse
 from steadfit._core.errors import InputError
 from steadfit._core.types import Ints, Mask
 from steadfit.tables._codecs import Codec, codec_from_state, learn_codec
-from steadfit.tables._frames import as_frame, column_named
+from steadfit.tables._frames import as_frame, folded_name
+from steadfit.tables._messages import first_few
 
 
 @dataclass(frozen=True)
@@ -109,22 +111,17 @@ class Encoder:
         if not absent:
             return wanted
         # A column that one feature has by its exact name cannot stand in for another.
-        spare = frame.iloc[:0].drop(columns=wanted, errors="ignore")
-        found, lacking = {}, []
-        for name in absent:
-            try:
-                found[name] = column_named(spare, name)
-                spare = spare.drop(columns=found[name])
-            except InputError:
-                lacking.append(f"`{name}`")
-        if lacking:
-            more = f" and {len(lacking) - 8:,} more" if len(lacking) > 8 else ""
+        spare = defaultdict(list)
+        for column in frame.columns.difference(wanted):
+            spare[folded_name(column)].append(column)
+        alike = {name: spare.pop(folded_name(name), []) for name in absent}
+        if lacking := [f"`{name}`" for name in absent if len(alike[name]) != 1]:
+            plural, them = ("s", "them") if len(lacking) > 1 else ("", "it")
             raise InputError(
-                f"The model needs the column{'s' * (len(lacking) > 1)} {', '.join(lacking[:8])}"
-                f"{more}, which the data lack. Add or rename "
-                f"{'them' if len(lacking) > 1 else 'it'}."
+                f"The model needs the column{plural} {first_few(lacking, 8)}, which the data "
+                f"lack. Add or rename {them}, or fit without {them} (--exclude)."
             )
-        return [found.get(name, name) for name in wanted]
+        return [alike[name][0] if name in alike else name for name in wanted]
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:

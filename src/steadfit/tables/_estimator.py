@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats, Ints, Mask
-from steadfit.tables._codecs import first_row
 from steadfit.tables._encoding import Encoder, as_table
-from steadfit.tables._frames import as_frame, numeric_column
+from steadfit.tables._frames import as_frame, first_row, numeric_column
+from steadfit.tables._labels import warn_of_lookalikes
 
 
 class TableEstimator(BaseEstimator):
@@ -99,6 +99,7 @@ def class_target(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
             f"Unknown label type: the target `{column.name}` mixes text with other values. "
             "Make every label text, or every label a number."
         ) from error
+    warn_of_lookalikes(classes, str(column.name))
     return classes, ranks[codes]
 
 

@@ -1,19 +1,20 @@
 """Excel and OpenDocument workbooks."""
 
 import unicodedata
-import warnings
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from steadfit._core.errors import DataWarning, InputError
+from steadfit._core.errors import InputError
 from steadfit._core.types import Ints
 from steadfit.tables import _options
-from steadfit.tables._columns import convert_columns, narrowed
+from steadfit.tables._columns import convert_columns
 from steadfit.tables._layout import HEAD_ROWS, TAIL_ROWS, Row, column_names, find_layout
-from steadfit.tables._numbers import evident_decimal
+from steadfit.tables._messages import warn
+from steadfit.tables._numbers import evident_decimal, narrowed
 from steadfit.tables._options import ReadOptions
 
 
@@ -43,7 +44,9 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarra
         text = np.array([_text(cell, decimal or ".") for cell in column], dtype=object)
         if decimal is None and any(type(c) is float and not c.is_integer() for c in column):
             decimal = "."
-        columns |= convert_columns({name: text}, rows, decimal=decimal, separator=None)
+        columns |= convert_columns(
+            {name: text}, rows, replace(options, decimal=decimal), separator=None
+        )
     return columns, rows
 
 
@@ -91,11 +94,7 @@ def _chosen_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
     chosen = next((sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1), None)
     chosen = chosen or book.get_sheet_by_name((visible or names)[0])
     if len(visible) > 1:
-        warnings.warn(
-            f"Read the sheet {chosen.name!r}. To read another of {listed}, give --sheet.",
-            DataWarning,
-            stacklevel=2,
-        )
+        warn(f"Read the sheet {chosen.name!r}. To read another of {listed}, give --sheet.")
     return chosen
 
 

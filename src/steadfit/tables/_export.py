@@ -16,8 +16,10 @@ def csv_text(frame: pd.DataFrame, *, with_header: bool = True) -> str:
             cells = [_neutralised(cell) for cell in frame.iloc[:, position]]
             safe.isetitem(position, pd.Series(cells, dtype=object).array)
     header = with_header and [_neutralised(str(name)) for name in frame.columns]
+    # pandas pays for each column in each chunk, and its own chunks of a wide table are tiny.
+    chunk = max(1_000, 100_000 // max(frame.shape[1], 1))
     # With this line end the writer quotes a cell that holds either character.
-    return safe.to_csv(index=False, header=header, lineterminator="\r\n")
+    return safe.to_csv(index=False, header=header, lineterminator="\r\n", chunksize=chunk)
 
 
 def _neutralised(cell: object) -> object:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from steadfit._core.errors import InputError
-from steadfit._core.types import Floats, Ints
+from steadfit._core.types import Floats, Ints, Mask
+from steadfit.tables._messages import first_few, shortened
 from steadfit.tables._numbers import (
     LARGEST_EXACT_INTEGER,
     ambiguous_cell,
@@ -24,6 +25,10 @@ FILE_ROW = "row in file"
 # The key in `frame.attrs` of the folder at which relative paths in its cells start.
 FOLDER = "steadfit.folder"
 _NAMES_LISTED = 12
+
+
+class NestedValueError(InputError, TypeError):
+    """A cell holds a list or the like. scikit-learn expects a TypeError for that."""
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -50,10 +55,16 @@ def file_rows(frame: pd.DataFrame) -> Ints | None:
     return frame.index.to_numpy(dtype=np.intp) if frame.index.name == FILE_ROW else None
 
 
+def first_row(index: pd.Index, marked: Mask) -> str:
+    """The first marked row, as a message names it."""
+    label = index[int(np.argmax(marked))]
+    return f"row {label} of the file" if index.name == FILE_ROW else f"the row labelled {label}"
+
+
 def column_named(frame: pd.DataFrame, name: str) -> str:
     """The frame's spelling of `name`. Letter case may differ if only one column fits."""
     if name not in frame.columns:
-        alike = [column for column in frame.columns if _folded(column) == _folded(name)]
+        alike = [column for column in frame.columns if folded_name(column) == folded_name(name)]
         if len(alike) == 1:
             return alike[0]
     require_columns(frame, [name])
@@ -66,34 +77,40 @@ def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
         if name in frame.columns:
             continue
         known = [str(column) for column in frame.columns]
-        by_folded = {_folded(column): column for column in reversed(known)}
-        nearest = difflib.get_close_matches(_folded(name), by_folded, n=1)
+        if len(known) == 1 and frame.index.name == FILE_ROW and name in known[0]:
+            raise InputError(
+                f"There is no column `{name}`: the file was read as the one column "
+                f"`{shortened(known[0])}`. Give --separator, such as --separator space."
+            )
+        by_folded = {folded_name(column): column for column in reversed(known)}
+        nearest = difflib.get_close_matches(folded_name(name), by_folded, n=1)
         if nearest:
             raise InputError(
                 f"There is no column `{name}`. Did you mean `{by_folded[nearest[0]]}`?"
             )
-        listed = ", ".join(f"`{shortened(column)}`" for column in known[:_NAMES_LISTED])
-        more = f" and {len(known) - _NAMES_LISTED:,} more" if len(known) > _NAMES_LISTED else ""
-        raise InputError(f"There is no column `{name}`. The columns are {listed}{more}.")
+        listed = first_few([f"`{shortened(column)}`" for column in known], _NAMES_LISTED)
+        raise InputError(f"There is no column `{name}`. The columns are {listed}.")
 
 
-def typed_column(frame: pd.DataFrame, name: str) -> pd.Series:
+def typed_column(frame: pd.DataFrame, name: str, declaration: str | None = None) -> pd.Series:
     """The column for a model: text that is really numbers becomes float, other text stays.
 
     Mostly numbers with a stray word is an error. Ids that floats would merge stay text.
+    `declaration` is how the user can say that the values are categories, if not by `C(name)`.
     """
     require_columns(frame, [name])
     column = _plain(frame[name])
     if column.dtype != object:
         return column
-    codes, cells = _distinct_cells(column, name)
+    codes, cells = distinct_cells(column, name)
     numbers = _parsed(cells, name)
     if None in numbers:
         counts = np.bincount(codes + 1, minlength=len(cells) + 1)[1:]
         is_word = np.array([number is None for number in numbers])
         is_value = ~np.isnan(np.array(numbers, dtype=float))
         if counts[is_value].sum() > counts[is_word].sum():
-            cure = f"Fix or empty that cell, or write `C({name})` if these are categories."
+            declare = declaration or f"write `C({name})`"
+            cure = f"Fix or empty that cell, or {declare} if these are categories."
             raise _word_error(frame, name, codes, cells, numbers, cure)
         return column
     if _are_ids(cells):
@@ -110,7 +127,7 @@ def numeric_column(frame: pd.DataFrame, name: str) -> Floats:
         return column.to_numpy(dtype=np.float64)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind in "biuf":
         return column.astype(np.float64).to_numpy()
-    codes, cells = _distinct_cells(column, name)
+    codes, cells = distinct_cells(column, name)
     numbers = _parsed(cells, name)
     if None in numbers:
         cure = "Fix or empty that cell, or choose a column of numbers."
@@ -118,9 +135,20 @@ def numeric_column(frame: pd.DataFrame, name: str) -> Floats:
     return _spread(numbers, codes)
 
 
-def shortened(text: str, length: int = 60) -> str:
-    """User text cut to fit in a message."""
-    return text if len(text) <= length else text[: length - 1] + "…"
+def distinct_cells(column: pd.Series, name: str) -> tuple[Ints, list[str]]:
+    """Codes into the distinct cells as text, in order of first appearance; -1 where missing."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError as error:
+        raise NestedValueError(
+            f"Column `{name}` holds lists or other nested values, but the argument must be a "
+            "table of strings and numbers. Give each value its own column."
+        ) from error
+    return codes, [_label(cell) for cell in distinct]
+
+
+def folded_name(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
 def _to_pandas(data: Any) -> pd.DataFrame:
@@ -202,19 +230,10 @@ def _plain_objects(values: np.ndarray, absent: np.ndarray) -> np.ndarray:
     return values
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().strip()
-
-
-def _distinct_cells(column: pd.Series, name: str) -> tuple[Ints, list[str]]:
-    """Codes into the distinct cells, in order of first appearance; -1 where missing."""
-    try:
-        codes, distinct = pd.factorize(column)
-    except TypeError as error:
-        raise InputError(
-            f"Column `{name}` holds lists or other nested values. Give each its own column."
-        ) from error
-    return codes, [str(cell).strip() for cell in distinct]
+def _label(cell: object) -> str:
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell).strip()
 
 
 def _parsed(cells: list[str], name: str) -> list[float | None]:
@@ -249,11 +268,7 @@ def _word_error(
     numbers: list[float | None],
     cure: str,
 ) -> InputError:
-    positions = np.flatnonzero(np.array([*(number is None for number in numbers), False])[codes])
-    label = frame.index[positions[0]]
-    row = (
-        f"row {label} of the file" if frame.index.name == FILE_ROW else f"the row labelled {label}"
-    )
-    others = f" ({len(positions):,} such cells in all)" if len(positions) > 1 else ""
-    word = shortened(cells[codes[positions[0]]])
+    is_word = np.array([*(number is None for number in numbers), False])[codes]
+    row, word = first_row(frame.index, is_word), shortened(cells[codes[np.argmax(is_word)]])
+    others = f" ({is_word.sum():,} such cells in all)" if is_word.sum() > 1 else ""
     return InputError(f"Column `{name}` has {word!r}, not a number, in {row}{others}. {cure}")

@@ -1,13 +1,12 @@
 """Where the table lies in a sheet or text file: its header, and the notes above and below it."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from steadfit._core.errors import DataWarning, InputError
-from steadfit.tables._frames import shortened
+from steadfit._core.errors import InputError
+from steadfit.tables._messages import first_few, shortened, warn
 from steadfit.tables._numbers import is_missing, is_number, is_whole
 
 HEAD_ROWS = 200
@@ -16,6 +15,7 @@ TAIL_ROWS = 50
 # Trimmed cells. A row of a text file is as long as it was written.
 Row = Sequence[str]
 
+_UNIT = re.compile(r"[(\[].*|.?[$€£¥₹%‰°].?")
 _SUMMARY_LABEL = re.compile(
     r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|insgesamt|average|mean):?", re.IGNORECASE
 )
@@ -74,8 +74,7 @@ def column_names(header: Row, has_values: Sequence[bool]) -> dict[int, str]:
             names[position] = fresh
             renamed.append(f"column {position + 1} (`{name}`) is now `{fresh}`")
     if renamed:
-        message = f"Some columns share a name: {_first_few(renamed)}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(f"Some columns share a name: {first_few(renamed)}.")
     return names
 
 
@@ -166,8 +165,8 @@ def _has_later_header(head: Sequence[Row], index: int, numeric: list[int]) -> bo
 
 def _is_units_row(row: Row, numeric: list[int]) -> bool:
     # One word over a lone numeric column may be a stray value, which must not vanish.
-    is_bracketed = any(cell[:1] in "([" and _is_word(cell) for cell in row)
-    has_units = _words_over(row, numeric) >= (1 if is_bracketed else 2)
+    is_marked = any(_UNIT.fullmatch(cell) and not is_number(cell) for cell in row)
+    has_units = _words_over(row, numeric) >= (1 if is_marked else 2)
     is_dashes = any(row) and all(set(cell) <= set("-–—=:") for cell in row)
     return is_dashes or (has_units and not any(map(is_number, row)))
 
@@ -201,16 +200,10 @@ def _preview(row: Row) -> str:
     return repr(shortened(", ".join(filter(None, row)), 40))
 
 
-def _first_few(items: list[str]) -> str:
-    return ", ".join(items[:5]) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")
-
-
 def _warn_of_skipped(rows: list[tuple[int, Row]]) -> None:
     if rows:
-        listed = _first_few([f"row {index + 1} ({_preview(row)})" for index, row in rows])
-        warnings.warn(
+        listed = first_few([f"row {index + 1} ({_preview(row)})" for index, row in rows])
+        warn(
             f"Skipped as a title, note or total, not data: {listed}. "
-            "If the column names are in another row, give --header-row.",
-            DataWarning,
-            stacklevel=2,
+            "If the column names are in another row, give --header-row."
         )

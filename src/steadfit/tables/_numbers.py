@@ -5,7 +5,12 @@ import unicodedata
 from collections.abc import Iterable
 from string import ascii_lowercase
 
+import numpy as np
+
+from steadfit._core.types import Floats
+
 LARGEST_EXACT_INTEGER = 2**53
+TRUTH_VALUES = {"true": 1, "false": 0}
 
 # What stands for "no value" among numbers, in lower case. Stata writes .a to .z.
 MISSING_SPELLINGS = frozenset(
@@ -33,6 +38,7 @@ _WITHOUT_GROUPING = {
 }
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
 _WHOLE = re.compile(r"[+-]?\d+", re.ASCII)
+_ORDINARY = re.compile(r"-?\d+\.?\d*", re.ASCII)
 _LONGEST_NUMBER = 400
 
 
@@ -53,6 +59,8 @@ def parse_number(cell: str, decimal: str) -> float | None:
     """The value of `1,234.5`, `(12)`, `12-`, `$3` or `5%`; None for anything but a number."""
     if len(cell) > _LONGEST_NUMBER:
         return None
+    if decimal == "." and _ORDINARY.fullmatch(cell):
+        return float(cell)
     if not cell.isascii():
         if any(sign.isdigit() and not sign.isdecimal() for sign in cell):
             return None  # Normalising would turn 10² into 102.
@@ -89,3 +97,12 @@ def ambiguous_cell(cells: Iterable[str], marks: str) -> str | None:
             if len(readings) == 2 and None not in readings:
                 return cell
     return None
+
+
+def are_exact_integers(values: Floats) -> bool:
+    return bool(((np.abs(values) <= LARGEST_EXACT_INTEGER) & (values == np.trunc(values))).all())
+
+
+def narrowed(values: Floats) -> np.ndarray:
+    """Integers where every value is one, so that 12 and 12.0 load alike."""
+    return values.astype(np.int64) if are_exact_integers(values) else values

@@ -26,6 +26,7 @@ class ReadOptions:
     """Each field is detected when it is None.
 
     `sheet` is a name or a number from 1. `header_row` counts from 1, and 0 means no header.
+    `date_order` is "dmy" or "mdy".
     """
 
     separator: str | None = None
@@ -33,6 +34,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     header_row: int | None = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -50,6 +52,8 @@ class ReadOptions:
             object.__setattr__(self, "decimal", decimal)
         if self.header_row is not None and self.header_row < 0:
             raise InputError("--header-row counts from 1. Use 0 for a file that has no header.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
 
 
 def batch_rows(batch_cells: int, n_columns: int) -> int:

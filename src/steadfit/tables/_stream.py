@@ -11,14 +11,14 @@ import pandas as pd
 
 from steadfit._core.errors import InputError
 from steadfit.tables._arrays import SUFFIXES
-from steadfit.tables._delimited import unpacked
+from steadfit.tables._decoding import unpacked
 from steadfit.tables._frames import FILE_ROW, FOLDER, as_frame
 from steadfit.tables._numbers import LARGEST_EXACT_INTEGER
 from steadfit.tables._options import MAX_COLUMNS, ReadOptions, batch_rows
 from steadfit.tables._read import file_format, reading
 from steadfit.tables._sql import connect, identifier, literal, parquet_source
 from steadfit.tables._text_batches import TextBatches, text_batches
-from steadfit.tables._typed_files import PANDAS_INDEX
+from steadfit.tables._typed_files import PANDAS_INDEX, opened_parquet
 
 BATCH_CELLS = 2_000_000
 WHOLE_TEXT_BYTES = 64 * 2**20
@@ -36,7 +36,9 @@ class ParquetBatches:
     def __iter__(self) -> Iterator[pd.DataFrame]:
         vectors = max(1, self.rows_per_batch // duckdb.__standard_vector_size__)
         start = 1
-        with _opened(self.path) as connection:
+        with reading(self.path), opened_parquet(self.path) as (connection, _):
+            # Other threads would read ahead, and hold their rows until it is their turn.
+            connection.execute("SET threads = 1; SET enable_external_file_cache = false")
             connection.execute(f"SELECT {self.selection} FROM {parquet_source(self.path)}")
             while len(frame := connection.fetch_df_chunk(vectors)):
                 frame.index = pd.RangeIndex(start, start + len(frame), name=FILE_ROW)
@@ -51,12 +53,14 @@ def batches_of(path: Path, options: ReadOptions) -> Iterator[ParquetBatches | Te
     """None if the file is small, or of a kind that can only be read whole."""
     is_table = path.is_file() and path.suffix.lower() not in SUFFIXES
     with ExitStack() as stack:
-        text = None
+        batches: ParquetBatches | TextBatches | None = None
         with reading(path):
             kind = file_format(path) if is_table else None
-            if kind == "text" and _is_long(path):
-                text = _spilled(stack, path, options)
-        yield _parquet_batches(path) if kind == "Parquet" else text
+            if kind == "Parquet":
+                batches = _parquet_batches(path)
+            elif kind == "text" and _is_long(path):
+                batches = _spilled(stack, path, options)
+        yield batches
 
 
 def _is_long(path: Path) -> bool:
@@ -82,8 +86,8 @@ def _spilled(stack: ExitStack, path: Path, options: ReadOptions) -> TextBatches:
 
 
 def _parquet_batches(path: Path) -> ParquetBatches | None:
-    with _opened(path) as connection:
-        table = connection.sql(f"FROM {parquet_source(path)}")
+    with opened_parquet(path) as (connection, table):
+        connection.execute("SET enable_external_file_cache = false")
         [(n_rows,)] = table.count("*").fetchall()
         width = len(table.columns)
         if n_rows * width <= BATCH_CELLS or width > MAX_COLUMNS:
@@ -107,17 +111,3 @@ def _selection(table: duckdb.DuckDBPyRelation) -> str:
                 column = f"{column}::{plain} AS {column}"
         columns.append(column)
     return ", ".join(columns)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    try:
-        with connect(may_read_files=True) as connection:
-            # Other threads would read ahead, and hold their rows until it is their turn.
-            connection.execute("SET threads = 1; SET enable_external_file_cache = false")
-            yield connection
-    except duckdb.Error as error:
-        raise InputError(
-            f"Cannot read {path}: it is not a whole Parquet file "
-            f"({str(error).splitlines()[0]}). Export it again."
-        ) from error

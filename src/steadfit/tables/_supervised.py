@@ -1,6 +1,5 @@
 """A table divided into features and target, for the commands that fit a predictor."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit._core.errors import DataWarning, InputError
+from steadfit._core.errors import InputError
 from steadfit._core.types import Mask
-from steadfit.tables._codecs import first_row
 from steadfit.tables._dropped import OUTSIDE_FILTER, RowRecord
-from steadfit.tables._frames import as_frame, column_named, shortened, typed_column
+from steadfit.tables._frames import as_frame, column_named, distinct_cells, first_row, typed_column
 from steadfit.tables._leaks import comparable, suspect_features
+from steadfit.tables._messages import shortened, warn
+from steadfit.tables._numbers import narrowed
 from steadfit.tables._where import filter_rows
 
 _TRAINING = ("train", "training", "val", "valid", "validation", "dev")
@@ -34,9 +34,11 @@ class Supervised:
 
     def typed_target(self) -> pd.Series:
         """The target with whole numbers as integers, which gaps had turned into floats."""
-        target = typed_column(self.target.to_frame(), self.target_name)
-        is_whole = target.dtype.kind == "f" and ((target % 1 == 0) & (target.abs() < 2**53)).all()
-        return target.astype("int64") if is_whole else target
+        name = self.target_name
+        target = typed_column(self.target.to_frame(), name, f"give --categorical {name}")
+        if target.dtype.kind != "f":
+            return target
+        return pd.Series(narrowed(target.to_numpy()), target.index, name=name)
 
 
 def prepare(
@@ -45,14 +47,15 @@ def prepare(
     *,
     features: Names = None,
     exclude: Names = None,
+    categorical: Names = None,
     split: str | None = None,
     where: str | None = None,
     reserved: Iterable[str | None] = (),
 ) -> Supervised:
     """Choose rows and columns, and warn of features that a model should not be given.
 
-    Each entry of `features` and `exclude` is a name, or several with commas between. `reserved`
-    columns serve another purpose, such as weights or text, and may be all that there is.
+    Each entry of `features`, `exclude` and `categorical` is a name, or several with commas between.
+    `reserved` columns serve another purpose, such as weights or text, and may be all that there is.
     """
     frame = as_frame(frame)
     target = column_named(frame, target)
@@ -72,16 +75,16 @@ def prepare(
     if where is not None:
         record = record.without(~filter_rows(frame, where), OUTSIDE_FILTER)
     has_no_target = comparable(frame[[target]].iloc[record.kept], target).isna().to_numpy()
-    record = record.without(has_no_target, f"missing `{target}`")
-    if len(record.kept) == 0:
-        raise InputError(f"No row is left to fit ({record.describe() or 'the table is empty'}).")
+    record = record.without(has_no_target, f"missing `{target}`").require_rows()
     if record.dropped:
         frame = frame.iloc[record.kept]
+    for name in _resolved(frame, categorical):
+        frame[name] = _as_categories(frame[name], name)
 
     is_test = None if split is None else _test_rows(frame[split])
     training = np.arange(len(frame)) if is_test is None else np.flatnonzero(~is_test)
     for message in suspect_features(frame, names, target, training):
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     return Supervised(frame[names], frame[target], is_test, record, target)
 
 
@@ -108,6 +111,12 @@ def _resolved(frame: pd.DataFrame, entries: Names) -> list[str]:
                 column_named(frame, part.strip()) for part in entry.split(",") if part.strip()
             ]
     return list(dict.fromkeys(names))
+
+
+def _as_categories(column: pd.Series, name: str) -> pd.Series:
+    """Categories of text, so that a code is the same label whether or not words are beside it."""
+    codes, cells = distinct_cells(column, name)
+    return pd.Series(np.array([*cells, None], dtype=object)[codes], column.index, dtype="category")
 
 
 def _test_rows(column: pd.Series) -> Mask:

@@ -1,6 +1,5 @@
 """A large text table in batches, through the detection and typing of the reader of whole files."""
 
-import io
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,23 +7,14 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
-from bs4.dammit import EncodingDetector
 
+from steadfit.tables._cells import Cells, load_cells
 from steadfit.tables._columns import WORD, convert_columns, typing_evidence
-from steadfit.tables._delimited import (
-    ENCODINGS,
-    Cells,
-    TextTable,
-    decoding,
-    find_table,
-    load_cells,
-    unpacked,
-)
+from steadfit.tables._decoding import text_blocks
+from steadfit.tables._delimited import TextTable, find_table
 from steadfit.tables._frames import FOLDER
 from steadfit.tables._options import ReadOptions, batch_rows
 from steadfit.tables._read import numbered_frame
-
-BLOCK_CHARACTERS = 2**22
 
 
 @dataclass
@@ -94,7 +84,7 @@ class TextBatches:
         return convert_columns(
             {name: column.to_numpy() for name, column in texts.items()},
             texts.index.to_numpy(),
-            decimal=self.options.decimal,
+            self.options,
             separator=self.table.cells.separator,
             marks_elsewhere=self.table.marks_seen,
         )
@@ -104,35 +94,8 @@ def text_batches(
     connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions, batch_cells: int
 ) -> TextBatches:
     """The batches, which can be read for as long as the connection is open."""
-    with decoding(options.encoding):
-        blocks = _blocks(path, options.encoding or _encoding(path))
-        table = find_table(load_cells(connection, blocks, options, is_held=False), options)
+    blocks = text_blocks(path, options.encoding)
+    table = find_table(load_cells(connection, blocks, options, is_held=False), options)
     batches = TextBatches(table, options, path.parent, batch_rows(batch_cells, len(table.names)))
     batches.survey()
     return batches
-
-
-def _encoding(path: Path) -> str:
-    with unpacked(path) as stream:
-        _, marked = EncodingDetector.strip_byte_order_mark(stream.read(4))
-    for encoding in filter(None, [marked, *ENCODINGS[:-1]]):
-        try:
-            for _block in _blocks(path, encoding):
-                pass
-        except UnicodeError:
-            continue
-        return encoding
-    return ENCODINGS[-1]
-
-
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text, cut only where a run of line ends starts."""
-    with unpacked(path) as raw, io.TextIOWrapper(raw, encoding, newline="") as stream:
-        held = ""
-        while piece := stream.read(BLOCK_CHARACTERS):
-            text = held + piece
-            cut = len(text[: max(text.rfind("\n"), text.rfind("\r"), 0)].rstrip("\r\n\0"))
-            if cut:
-                yield text[:cut]
-            held = text[cut:]
-        yield held

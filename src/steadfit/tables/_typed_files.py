@@ -1,6 +1,9 @@
 """Formats that store each column's type: Parquet, Stata and SPSS."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,25 +11,34 @@ import pandas as pd
 from steadfit._core.errors import InputError
 from steadfit.tables._options import check_size
 
+if TYPE_CHECKING:
+    import duckdb
+
 PANDAS_INDEX = "__index_level_0__"
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
+    with opened_parquet(path) as (_, table):
+        [(n_rows,)] = table.count("*").fetchall()
+        check_size(n_rows, len(table.columns))
+        return table.df().drop(columns=PANDAS_INDEX, errors="ignore")
+
+
+@contextmanager
+def opened_parquet(
+    path: Path,
+) -> Iterator[tuple["duckdb.DuckDBPyConnection", "duckdb.DuckDBPyRelation"]]:
     import duckdb
 
     from steadfit.tables._sql import connect, parquet_source
 
     try:
         with connect(may_read_files=True) as connection:
-            table = connection.sql(f"FROM {parquet_source(path)}")
-            [(n_rows,)] = table.count("*").fetchall()
-            check_size(n_rows, len(table.columns))
-            frame = table.df()
+            yield connection, connection.sql(f"FROM {parquet_source(path)}")
     except duckdb.Error as error:
         raise InputError(
             f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Export it again."
         ) from error
-    return frame.drop(columns=PANDAS_INDEX, errors="ignore")
 
 
 def read_labelled(path: Path, program: str, encoding: str | None) -> pd.DataFrame:

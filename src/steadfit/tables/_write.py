@@ -15,7 +15,7 @@ import pandas as pd
 from steadfit._core.errors import InputError
 from steadfit._core.outputs import drafted
 from steadfit.tables._export import csv_text
-from steadfit.tables._numbers import LARGEST_EXACT_INTEGER
+from steadfit.tables._numbers import are_exact_integers
 
 Frames = Iterable[pd.DataFrame]
 _TIME_UNITS = ("D", "s", "ms", "us", "ns")
@@ -87,7 +87,9 @@ def _write(draft: Path, ending: str, batches: Frames, source: Frames) -> None:
         gzip.GzipFile("", "wb", 6, raw, mtime=0) if is_packed else nullcontext(raw) as out,
     ):
         for number, batch in enumerate(batches):
-            spelled = batch.astype(dict.fromkeys(whole, "Int64"))
+            spelled = batch.copy(deep=False)
+            for name in whole:
+                spelled[name] = batch[name].astype("Int64")
             for name, unit in units.items():
                 spelled[name] = _time_text(batch[name], unit)
             out.write(csv_text(spelled, with_header=number == 0).encode("utf-8", "replace"))
@@ -100,19 +102,19 @@ def _spellings(source: Frames) -> tuple[set[str], dict[str, str]]:
     units: dict[str, str] = {}
     for frame in source:
         for name, column in frame.items():
-            if column.hasnans:
-                with_gaps.add(name)
-            if column.dtype.kind != "f" or not _is_whole(column.dropna().to_numpy()):
+            if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "fM":
                 not_whole.add(name)
-            if column.dtype.kind == "M" and isinstance(column.dtype, np.dtype):
-                times = column.dropna().to_numpy()
-                unit = next(u for u in _TIME_UNITS if (times.astype(f"M8[{u}]") == times).all())
+                continue
+            values = column.to_numpy()
+            present = values[~np.isnan(values)]
+            if len(present) < len(values):
+                with_gaps.add(name)
+            if values.dtype.kind == "M" or not are_exact_integers(present):
+                not_whole.add(name)
+            if values.dtype.kind == "M":
+                unit = next(u for u in _TIME_UNITS if (present.astype(f"M8[{u}]") == present).all())
                 units[name] = max(unit, units.get(name, unit), key=_TIME_UNITS.index)
     return with_gaps - not_whole, units
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return bool(((np.abs(values) <= LARGEST_EXACT_INTEGER) & (values == np.trunc(values))).all())
 
 
 def _time_text(column: pd.Series, unit: str) -> pd.Series:
