@@ -1,12 +1,12 @@
 """The assumption test at 5%: false alarms under pure target shift, and detection otherwise.
 
-python -m benchmarks.shift_assumption [RUNS]
+python -m benchmarks.shift_assumption [RUNS] [--estimated] [--tables ...]
 
 The test is run on noisy true weights, so that many runs are cheap; `--estimated` uses
 `estimate_target_shift` throughout.
 """
 
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -38,10 +38,10 @@ def culprits(X, y, weights, X_new, is_classes, estimated):
     return [X.columns[place] for place in found.culprits]
 
 
-def main(runs: int, estimated: bool) -> None:
+def main(runs: int, estimated: bool, tables: list[str]) -> None:
     warnings.simplefilter("ignore", steadfit.SteadfitWarning)
     print("| table | false alarms | detected | named first |\n|---|---|---|---|")
-    for name in [*PAPER_TABLES, "Letter", "Dry bean"]:
+    for name in tables:
         X, y = load_table(name)
         is_classes = name not in PAPER_TABLES
         y = pd.factorize(y)[0] if is_classes else y.to_numpy()
@@ -62,5 +62,8 @@ def main(runs: int, estimated: bool) -> None:
 
 
 if __name__ == "__main__":
-    counts = [int(word) for word in sys.argv[1:] if word.isdecimal()]
-    main(counts[0] if counts else 40, "--estimated" in sys.argv)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="?", type=int, default=40)
+    parser.add_argument("--estimated", action="store_true")
+    parser.add_argument("--tables", nargs="+", default=[*PAPER_TABLES, "Letter", "Dry bean"])
+    main(**vars(parser.parse_args()))
