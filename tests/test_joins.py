@@ -138,7 +138,8 @@ def test_a_backbone_model_moves_to_the_mix_of_the_rows_that_it_can_read():
         usable = frame.a.notna().to_numpy()
         return frame.loc[usable, ["a", "b"]].to_numpy(), usable
 
-    old, new = population(0, 200), population(1, 200, mean=1.5)
+    old, pool = population(0, 200), population(1, 800)
+    new = pool[(pool.label == "up") | (pool.index % 5 == 0)][:200].reset_index(drop=True)
     head = steadfit.PrototypeEnsembleClassifier(n_members=2, strength=1)
     model = SimpleNamespace(embed=embed, head_=head.fit(embed(old)[0], old.label))
     old.loc[:9, "a"] = new.loc[:19, "a"] = np.nan
