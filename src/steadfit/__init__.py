@@ -1,7 +1,6 @@
 """Steadfit shows where a model's answer depends on who is in the data, and repairs it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from steadfit._core.errors import (
     AssumptionWarning,
@@ -13,6 +12,7 @@ from steadfit._core.errors import (
     SteadfitError,
     SteadfitWarning,
 )
+from steadfit._core.lazy import lazy_names
 from steadfit._version import __version__
 
 if TYPE_CHECKING:
@@ -64,34 +64,22 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `--help` is quick and one method never loads another's libraries.
-_PACKAGES = ("describe", "influence", "rules", "shift", "subgroups")
-_HOMES = {
-    "audit": "influence",
-    "audit_terms": "influence",
-    "ClusterwiseRegressor": "rules",
-    "RegionRegressor": "rules",
-    "TargetShiftAdapter": "shift",
-    "TargetShiftKernelClassifier": "shift",
-    "TargetShiftKernelRidge": "shift",
-    "estimate_target_shift": "shift",
-    "BackboneClassifier": "subgroups",
-    "PrototypeEnsembleClassifier": "subgroups",
-    "audit_subgroups": "subgroups",
-    "audit_rule": "_joins",
-    "audit_under_shift": "_joins",
-    "describe_rows": "describe",
-    "load": "storage",
-    "save": "storage",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"steadfit.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"steadfit.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'steadfit' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "_joins": ["audit_rule", "audit_under_shift"],
+        "describe": ["describe_rows"],
+        "influence": ["audit", "audit_terms"],
+        "rules": ["ClusterwiseRegressor", "RegionRegressor"],
+        "shift": [
+            "TargetShiftAdapter",
+            "TargetShiftKernelClassifier",
+            "TargetShiftKernelRidge",
+            "estimate_target_shift",
+        ],
+        "storage": ["load", "save"],
+        "subgroups": ["BackboneClassifier", "PrototypeEnsembleClassifier", "audit_subgroups"],
+    },
+    subpackages=["describe", "influence", "rules", "shift", "subgroups"],
+)
+__dir__ = __all__.copy

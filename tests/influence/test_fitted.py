@@ -263,3 +263,26 @@ def test_the_packages_stay_optional():
         "sys.exit(any(name in sys.modules for name in ('statsmodels', 'pyfixest', 'doubleml')))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_rows_that_cannot_be_told_apart_are_refused_and_never_guessed(data):
+    table = data.dropna().reset_index(drop=True).assign(t=lambda rows: (rows.x > 0) * 1)
+    second_half = pf.feols("yes ~ t", table.loc[100:, ["yes", "t"]])
+    bare = sm.OLS(table.yes, sm.add_constant(table.x.to_numpy())).fit()
+    shuffled = table.sample(frac=1, random_state=0, ignore_index=True)
+    for fit, given in ((second_half, table), (bare, shuffled)):
+        with pytest.raises(InputError, match="Cannot tell which rows"):
+            steadfit.audit(fit, given, **QUICK)
+
+    # Here every row was fitted, and those that look alike are alike to the model.
+    flip = steadfit.audit(pf.feols("yes ~ t", table[["yes", "t"]]), shuffled, **QUICK).sign_flip
+    refit = smf.ols("yes ~ t", shuffled.drop(flip.labels)).fit()
+    assert flip.estimate == pytest.approx(refit.params["t"])
+
+
+def test_a_table_sorted_in_place_after_the_fit_is_refused(data):
+    table = data.reset_index(drop=True)
+    fit = smf.ols("y ~ x", table).fit()
+    table.sort_values("z", inplace=True, ignore_index=True)
+    with pytest.raises(InputError, match="has changed since"):
+        steadfit.audit(fit, **QUICK)

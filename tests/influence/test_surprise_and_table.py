@@ -44,3 +44,13 @@ def test_the_command_writes_the_table_and_audits_predictions(tmp_path, capsys):
     assert main([*command, "--at", "X=1", "--at", "z=0"]) == 0
     expected = steadfit.audit("y ~ x + z", simulate(0, 150), term="Intercept + x", findings="none")
     assert json.loads(capsys.readouterr().out)["estimate"] == pytest.approx(expected.estimate)
+
+
+def test_the_table_shows_the_threshold_the_moves_and_the_rows():
+    options = {"threshold": 0.5, "k": 1, "findings": "none", "effort": 0.01}
+    table = steadfit.audit_terms("y ~ x + z", simulate(0, 60), terms=["x", "z"], **options)
+    text = table.to_markdown()
+    assert "judged against 0.5" in text
+    assert "Lowest without 1 | Highest without 1" in text
+    assert f"{table['z'].largest_increase.estimate:#.4g} |\n" in text
+    assert len(table.summary().appendices[1].blocks) == 2

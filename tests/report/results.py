@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from steadfit.influence._result import AuditResult, Finding, Move, _Curve, _Scatter
+from steadfit.influence._result import AuditResult, Curve, Finding, Move, Scatter
 
 REFIT = {"estimate": -0.25, "std_error": 0.5, "p_value": 0.62, "conf_int": (-1.25, 0.75)}
 
@@ -56,7 +56,7 @@ def result(n=200, **changes):
         "warnings": (),
         "settings": {"random_state": 7, "weights": None},
         "_data": pd.DataFrame({"id": np.arange(n) + 1000, "x": x, "y": y}),
-        "_curve": _Curve(np.arange(4), estimates, estimates - 1, estimates + 1),
-        "_scatter": _Scatter(np.arange(n), x, y),
+        "_curve": Curve(np.arange(4), estimates, estimates - 1, estimates + 1),
+        "_scatter": Scatter(np.arange(n), x, y),
     }
     return AuditResult(**values | changes)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit.influence._result import _Curve, _Scatter
+from steadfit.influence._result import Curve, Scatter
 from steadfit.report._figures import MAX_POINTS, thinned
 from steadfit.report._influence import influential_rows
 from tests.report.results import found, move, result, unreached
@@ -79,8 +79,8 @@ def test_a_degenerate_result_renders_everywhere():
         p_value=float("nan"),
         conf_int=(0.0, 0.0),
         sign_flip=unreached("impossible"),
-        _curve=_Curve(np.zeros(1, dtype=np.intp), zero, zero, zero),
-        _scatter=_Scatter(np.arange(200), np.ones(200), np.zeros(200)),
+        _curve=Curve(np.zeros(1, dtype=np.intp), zero, zero, zero),
+        _scatter=Scatter(np.arange(200), np.ones(200), np.zeros(200)),
     )
     assert "All rows 0 0 0 0 to 0 n/a" in " ".join(str(audit).split())
     assert "impossible" in Page(audit.to_html()).text["td"]

@@ -72,7 +72,7 @@ def test_the_evidence_and_what_was_left_out_are_shown():
     assert "Sign flip 3 -0.2500 0.5000 -1.250 to 0.7500 0.62" in text
     assert "2 (missing y)" in text
     assert "`twin`" in text
-    assert "Position y x id" in text
+    assert "Position (from 0) y x id" in text
     assert "confirmed by refitting" in text
     assert text.endswith("random_state=7")
 

@@ -1,8 +1,8 @@
 """Which rows carry an estimate: the audit, and the exact kernel under it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from steadfit._core.lazy import lazy_names
 from steadfit.influence._kernel import (
     InfluencePath,
     InfluentialSet,
@@ -37,14 +37,13 @@ __all__ = [
     "most_influential_set",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """The audit loads on first use, so that the kernel alone needs no frames or formulas."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"audit": "_audit", "audit_terms": "_table"}.get(name, "_result")
-    return getattr(import_module(f"{__name__}.{home}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+# The audit loads on first use, so that the kernel alone needs no frames or formulas.
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "_audit": ["audit"],
+        "_result": ["AuditResult", "AuditTable", "Finding", "FixedResiduals", "Move", "Surprise"],
+        "_table": ["audit_terms"],
+    },
+)
+__dir__ = __all__.copy

@@ -9,6 +9,7 @@ from steadfit._core.least_squares import Projection
 from steadfit._core.types import Floats
 from steadfit.influence._models._generalised import SeparationError
 from steadfit.influence._models._problem import Problem
+from steadfit.influence._quantity import listed
 
 _MAX_SUSPECTS = 60
 
@@ -59,4 +60,4 @@ def _needed(
     for place in reversed(range(min(len(needed), _MAX_SUSPECTS))):
         needed[place] = False
         needed[place] = not _spans(columns[needed], vector, problem, tolerance)
-    return ", ".join(f"`{name}`" for name in list(compress(names, needed))[:8])
+    return listed(list(compress(names, needed)))

@@ -1,9 +1,9 @@
 """An audit's options that do not define the model, checked before any work starts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
 from steadfit._core.errors import InputError
 
@@ -23,15 +23,15 @@ class Options:
     random_state: int | None
 
     def __post_init__(self) -> None:
-        if not 0 < self.alpha < 1:
+        if not _is_between(self.alpha, 0, 1):
             raise InputError(f"`alpha` must lie between 0 and 1, as 0.05 does; got {self.alpha}.")
-        if not math.isfinite(self.threshold):
+        if not _is_between(self.threshold, -math.inf, math.inf):
             raise InputError("`threshold` must be a finite number.")
         if self.k is not None and self.share is not None:
             raise InputError("Give `k` or `share`, not both.")
         if self.k is not None and (not isinstance(self.k, Integral) or self.k < 1):
             raise InputError(f"`k` must be a whole number of at least 1; got {self.k}.")
-        if self.share is not None and not 0 < self.share < 1:
+        if self.share is not None and not _is_between(self.share, 0, 1):
             raise InputError(f"`share` must lie between 0 and 1 (0.01 is 1%); got {self.share}.")
         seed = self.random_state
         if seed is not None and (not isinstance(seed, Integral) or seed < 0):
@@ -42,8 +42,10 @@ class Options:
     def wanted(self) -> list[str]:
         if isinstance(self.findings, str):
             names = self.findings.replace(",", " ").split()
+        elif isinstance(self.findings, Iterable):
+            names = list(map(str, self.findings))
         else:
-            names = list(self.findings)
+            names = [str(self.findings)]
         names = [_SHORT_NAMES.get(name, name.replace("-", "_")) for name in names]
         for name in set(names) - {*FINDINGS, "all", "none"}:
             raise InputError(f"Unknown finding {name!r}. Choose all, none, {', '.join(FINDINGS)}.")
@@ -51,7 +53,7 @@ class Options:
 
     def effort_factor(self) -> float:
         factor = _EFFORTS.get(self.effort, 0) if isinstance(self.effort, str) else self.effort
-        if not 0 < factor < math.inf:
+        if not _is_between(factor, 0, math.inf):
             raise InputError(
                 f"`effort` must be low, normal, high or a positive multiple of normal; "
                 f"got {self.effort!r}."
@@ -71,3 +73,7 @@ class Options:
                 "Choose a smaller k."
             )
         return size
+
+
+def _is_between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low < float(value) < high

@@ -11,7 +11,7 @@ from steadfit.influence._findings import Verdict
 from steadfit.influence._models._fit import Estimate
 from steadfit.influence._models._instrumental import TwoStageLeastSquares
 from steadfit.influence._models._variance import ONE_WAY_FALLBACK, estimate_changes
-from steadfit.influence._result import Finding, Move, Status, _Curve, _Scatter
+from steadfit.influence._result import Curve, Finding, Move, Scatter, Status
 from steadfit.influence._search._state import Candidate, refit
 from steadfit.influence._setup import Setup
 
@@ -37,18 +37,17 @@ class Presenter:
         )
 
     def move(self, verdict: Verdict, direction: Literal["decrease", "increase"]) -> Move:
-        model, best = self.setup.model, verdict.best
+        best = verdict.best
         if best is None:
             raise InputError(
                 f"No removal of that size was found that leaves `{self.setup.quantity.name}` "
                 "identified. Choose a smaller k."
             )
-        single_row = best.size == 1 and model.problem.units is None
         return Move(
             **self._removal(verdict),
             direction=direction,
             change=best.estimate.value - self.setup.fit.estimate.value,
-            is_optimal=bool(verdict.certificate.method) or (model.has_exact_updates and single_row),
+            is_optimal=bool(verdict.certificate.method) or self._is_best_row(best, direction),
         )
 
     def figures(self, estimate: Estimate) -> dict[str, Any]:
@@ -60,13 +59,13 @@ class Presenter:
             "n_obs": estimate.n_obs,
         }
 
-    def scatter(self) -> _Scatter:
-        linear = self.setup.fit.linear
-        x = linear.x / linear.root_weights
-        y = linear.residuals / linear.root_weights + self.setup.fit.estimate.value * x
-        return _Scatter(self.setup.design.record.kept, x, y)
+    def scatter(self) -> Scatter:
+        is_on_link_scale = self.setup.fit.linear.means is not None
+        return Scatter(
+            self.setup.design.record.kept, *self.setup.fit.partialled(), is_on_link_scale
+        )
 
-    def curve(self, found: list[Candidate], side: int) -> _Curve:
+    def curve(self, found: list[Candidate], side: int) -> Curve:
         """Refits through the sets found. Between two, the better of growing one and cutting one."""
         model, fit = self.setup.model, self.setup.fit
         towards = [each for each in found if side * (each.estimate.value - fit.estimate.value) < 0]
@@ -90,7 +89,16 @@ class Presenter:
         sizes = sorted(points)
         lower, upper = np.array([points[size].interval(self.alpha) for size in sizes]).T
         estimates = np.array([points[size].value for size in sizes])
-        return _Curve(np.array(sizes), estimates, lower, upper)
+        return Curve(np.array(sizes), estimates, lower, upper)
+
+    def _is_best_row(self, best: Candidate, direction: str) -> bool:
+        """Whether exact leave-one-out changes show that no other single row goes further."""
+        model = self.setup.model
+        if best.size > 1 or model.problem.units is not None or not model.has_exact_updates:
+            return False
+        changes = estimate_changes(self.setup.fit, model.problem)
+        moves = changes if direction == "increase" else -changes
+        return bool(moves[best.removed][0] >= moves.max() - 1e-9 * np.abs(moves).max())
 
     def _removal(self, verdict: Verdict) -> dict[str, Any]:
         design, best, notes = self.setup.design, verdict.best, verdict.notes

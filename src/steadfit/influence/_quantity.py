@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from steadfit._core.errors import InputError
 from steadfit._core.types import Floats
 from steadfit.tables._design import Design
 from steadfit.tables._formula import Columns
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A sign inside backticks, brackets or parentheses is part of the name.
+_NAME = r"(?:`[^`]*`|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)|[^-+])+"
+_SUMMAND = re.compile(rf"([-+\s]*+)(?:({_NUMBER})\s*\*)?({_NAME})")
+_MAX_NAMES_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -46,8 +53,10 @@ def choose_quantity(term: str | Mapping[str, float] | None, columns: Columns) ->
         if name is not None:
             return Quantity(name, {name: 1.0})
         pairs = _parse_contrast(term)
+    elif isinstance(term, Mapping) and all(isinstance(each, Real) for each in term.values()):
+        pairs = [(str(name), multiplier) for name, multiplier in term.items()]
     else:
-        pairs = list(term.items())
+        raise InputError(f"`term` must be a name, or map names to multipliers; got {term!r}.")
     multipliers: dict[str, float] = {}
     for part, multiplier in pairs:
         name = _find_column(part, columns) or _refuse_unknown(part, columns)
@@ -72,6 +81,12 @@ def reparametrise(columns: Columns, quantity: Quantity, n_endogenous: int) -> tu
     return pivot, values
 
 
+def listed(names: list[str]) -> str:
+    """Names of coefficients, for a message."""
+    shown = ", ".join(f"`{name}`" for name in names[:_MAX_NAMES_LISTED])
+    return f"{shown}, ..." if len(names) > _MAX_NAMES_LISTED else shown
+
+
 def _key(name: str) -> list[str]:
     """A name without its spacing, backticks, letter case or the order of an interaction."""
     name = re.sub(r"[\s`]", "", name).replace("^", "**")
@@ -89,7 +104,7 @@ def _find_column(name: str, columns: Columns) -> str | None:
         ]
         if len(found) > 1:
             raise InputError(
-                f"`{name}` has {len(found)} coefficients. Choose one as the term: {_list(found)}."
+                f"`{name}` has {len(found)} coefficients. Choose one as the term: {listed(found)}."
             )
         if found:
             return found[0]
@@ -97,12 +112,25 @@ def _find_column(name: str, columns: Columns) -> str | None:
 
 
 def _parse_contrast(text: str) -> list[tuple[str, float]]:
-    number = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-    name = r"(?:`[^`]*`|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)|[^-+])+"
-    parts = re.findall(rf"\s*([-+]?)\s*(?:({number})\s*\*)?({name})", text)
-    return [(part.strip(), float(sign + (size or "1"))) for sign, size, part in parts] or [
-        (text, 1)
-    ]
+    """Pairs of name and multiplier. Every character must be read, so that none is misread."""
+    pairs: list[tuple[str, float]] = []
+    place = 0
+    while place < len(text) or not pairs:
+        found = _SUMMAND.match(text, place)
+        if found is None:
+            raise InputError(
+                f"Cannot read the term `{text}`. Name a coefficient, or combine some as in "
+                "`a - 2*b`."
+            )
+        signs, size, name = found.groups()
+        if re.fullmatch(_NUMBER, name.strip()):
+            raise InputError(
+                f"The term `{text}` holds a constant. To judge an estimate against a value, give "
+                "that value as `threshold`; for the intercept, write `Intercept`."
+            )
+        pairs.append((name.strip(), (-1) ** signs.count("-") * float(size or 1)))
+        place = found.end()
+    return pairs
 
 
 def _describe(multipliers: Mapping[str, float]) -> str:
@@ -115,9 +143,5 @@ def _describe(multipliers: Mapping[str, float]) -> str:
 
 def _refuse_unknown(name: str, columns: Columns) -> str:
     near = difflib.get_close_matches(name, columns.names, n=1)
-    hint = f"Did you mean `{near[0]}`?" if near else f"Its terms are {_list(list(columns.names))}."
+    hint = f"Did you mean `{near[0]}`?" if near else f"Its terms are {listed(list(columns.names))}."
     raise InputError(f"The model has no term `{name}`. {hint}")
-
-
-def _list(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names[:12]) + (", ..." if len(names) > 12 else "")

@@ -102,7 +102,7 @@ class Move(Removal):
 
 
 @dataclass(frozen=True, eq=False)
-class _Curve:
+class Curve:
     """Real refits as more and more rows leave, from none, in the direction of the findings."""
 
     sizes: Ints
@@ -112,12 +112,20 @@ class _Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class _Scatter:
+class Scatter:
     """The regressor and outcome with the controls partialled out, for each row in the fit."""
 
     rows: Ints
+    """Positions. −1 marks a row from a sample of a table that is too large to hold."""
     x: Floats
     y: Floats
+    is_on_link_scale: bool = False
+    """Whether `y` is the working outcome of a logit or Poisson fit."""
+
+
+# The names under which `_distributed` imports these two.
+_Curve = Curve
+_Scatter = Scatter
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -157,8 +165,8 @@ class AuditResult(Displayable):
     settings: Mapping[str, Any]
     """The options that reproduce this result, as JSON values."""
     _data: pd.DataFrame = field(repr=False)
-    _curve: _Curve = field(repr=False)
-    _scatter: _Scatter = field(repr=False)
+    _curve: Curve = field(repr=False)
+    _scatter: Scatter = field(repr=False)
 
     @property
     def is_significant(self) -> bool:
@@ -186,23 +194,23 @@ class AuditTable(Displayable):
         return len(self.results)
 
     def summary(self) -> Summary:
-        from steadfit.report._appendix import summarize_table
+        from steadfit.report._influence_table import summarize_table
 
         return summarize_table(self)
 
     def to_frame(self) -> pd.DataFrame:
         """One line a term: the estimate, and each finding's size, lower bound and status."""
-        from steadfit.report._appendix import to_frame
+        from steadfit.report._influence_table import to_frame
 
         return to_frame(self)
 
     def to_markdown(self) -> str:
-        from steadfit.report._appendix import to_markdown
+        from steadfit.report._influence_table import to_markdown
 
         return to_markdown(self)
 
     def to_latex(self) -> str:
         """A `table` environment that needs no package."""
-        from steadfit.report._appendix import to_latex
+        from steadfit.report._influence_table import to_latex
 
         return to_latex(self)

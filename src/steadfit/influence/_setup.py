@@ -32,9 +32,8 @@ class ModelKind:
     normal_reference: bool
     has_extra_factor: bool = False
     controls: Any = None
-    """What learns the controls in a partially linear model; None for linear controls."""
-    has_own_nuisances: bool = False
-    """Whether `controls` comes from a fitted model, with its own learners and folds."""
+    """What learns the controls in a partially linear model; None for linear controls.
+    A fitted model gives `Nuisances`, with its own learners and folds."""
     random_state: int | None = 0
 
 
@@ -127,9 +126,7 @@ def _choose_model(problem: Problem, kind: ModelKind) -> tuple[Model, str]:
     if kind.controls is not None:
         from steadfit.influence._models._partially_linear import PartiallyLinear, make_nuisances
 
-        nuisances = kind.controls
-        if not kind.has_own_nuisances:
-            nuisances = make_nuisances(kind.controls, problem, kind.random_state)
+        nuisances = make_nuisances(kind.controls, problem, kind.random_state)
         return PartiallyLinear(problem, nuisances), "partialling out with cross-fitted controls"
     if problem.instruments:
         if problem.vcov in ("HC2", "HC3"):

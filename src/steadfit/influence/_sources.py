@@ -122,7 +122,6 @@ def from_fitted(fitted: Any, data: Any, request: Request) -> Source:
         normal_reference=adopted.normal_reference,
         has_extra_factor=adopted.has_extra_factor and as_fitted,
         controls=adopted.nuisances,
-        has_own_nuisances=True,
     )
     setup = set_up(design, choose_quantity(request.term, coefficient_columns(design)), kind)
     check_reproduced(adopted, setup.quantity, setup.fit.estimate, as_fitted)

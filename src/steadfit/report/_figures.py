@@ -24,6 +24,9 @@ MAX_POINTS = 20_000
 
 # Narrow enough for the text to stay legible when a phone scales it down.
 _INCHES = (4.7, 4.1)
+# Labels this short in all share lines of four.
+_LEGEND_CHARACTERS = 48
+_MAX_LEVELS_TO_SPREAD = 6
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": MUTED,
@@ -37,6 +40,7 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#edf0f3",
     "legend.fontsize": 9.5,
     "legend.frameon": False,
+    "legend.handletextpad": 0.4,
     "svg.fonttype": "none",
     "svg.hashsalt": "steadfit",
     "text.color": INK,
@@ -59,8 +63,9 @@ def render_svg(figure: Figure) -> str:
         canvas = matplotlib.figure.Figure(figsize=_INCHES, layout="constrained")
         axes = canvas.add_subplot()
         figure.draw(axes)
-        if axes.get_legend_handles_labels()[0]:
-            canvas.legend(loc="outside lower center", ncols=2, columnspacing=1.2)
+        if labels := axes.get_legend_handles_labels()[1]:
+            n_columns = 4 if sum(map(len, labels)) <= _LEGEND_CHARACTERS else 2
+            canvas.legend(loc="outside lower center", ncols=n_columns, columnspacing=1.2)
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         canvas.savefig(buffer, format="svg", dpi=170, metadata=no_metadata)
     return _inlined(buffer.getvalue(), figure.title)
@@ -77,6 +82,19 @@ def _inlined(document: str, title: str) -> str:
 def axis_name(name: str) -> str:
     """A user's name, safe and short enough for an axis."""
     return shortened(printable(name), 28)
+
+
+def spread(values: Floats) -> float:
+    """How far to jitter a variable of a few levels, whose points would hide one another."""
+    width = np.ptp(values)
+    if width <= 1e-12 * np.abs(values).max():
+        return 0.1
+    levels = np.unique(np.round((values - values.min()) / width, 6))
+    return 0.08 * width * np.diff(levels).min() if len(levels) <= _MAX_LEVELS_TO_SPREAD else 0.0
+
+
+def jittered(values: Floats, seed: int = 0) -> Floats:
+    return values + spread(values) * np.random.default_rng(seed).uniform(-1, 1, len(values))
 
 
 def thinned(x: Floats, y: Floats) -> Ints:

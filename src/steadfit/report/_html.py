@@ -50,6 +50,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         base64=lambda content: b64encode(content).decode(),
+        plain=lambda sentence: _CODE.sub(r"\1\2", sentence),
         prose=_prose,
         setting=setting,
         runs=_runs,

@@ -14,6 +14,7 @@ from steadfit.report._influence_figures import figures
 from steadfit.report._influence_sentences import (
     LABELS,
     answers,
+    background,
     found_sets,
     guarantees,
     noun,
@@ -23,39 +24,39 @@ from steadfit.report._influence_sentences import (
 )
 from steadfit.report._json import public_fields
 from steadfit.report._rows import file_rows_at, rows_frame, rows_table
-from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table
+from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from steadfit.describe import Description
 
-_MAX_NAMES = 12
-
 
 def summarize(result: AuditResult) -> Summary:
     answer, *further_answers = answers(result)
+    descriptions = describe_sets(result)
     sections = [
         Section("The picture", figures(result)),
-        Section("The evidence", [Paragraph(_model(result)), _refits(result), *_fixed(result)]),
+        Section(
+            "The evidence", [Paragraph(_model(result)), _refits(result), *_fixed_residuals(result)]
+        ),
+        Section("In words", in_words(result, descriptions) if descriptions else []),
     ]
-    if result.surprise:
+    # Where no removal flips the sign, there is no count to be surprised by.
+    if result.surprise and result.sign_flip and result.sign_flip.status != "impossible":
         sections.append(
             Section("Is it surprising?", [Paragraph(surprise(result, result.surprise))])
         )
-    descriptions = describe_sets(result)
-    if descriptions:
-        sections.append(Section("In words", in_words(result, descriptions)))
-    if found_sets(result):
-        sections.append(Section("The rows", _rows(result)))
     return Summary(
         title="Influence audit",
-        subject=result.formula,
+        subject=words.quoted(result.formula),
         answer=answer,
         further_answers=further_answers,
+        background=background(result) if removals(result) else "",
         warnings=result.warnings,
         sections=sections,
         guarantees=guarantees(result),
+        appendices=[Section("The rows", _rows(result))],
         settings=result.settings,
         payload=partial(_payload, result, descriptions),
     )
@@ -71,11 +72,6 @@ def influential_rows(results: Sequence[AuditResult]) -> pd.DataFrame:
     return rows_frame(results[0]._data, sets)
 
 
-def _listed(names: Sequence[object]) -> str:
-    shown = ", ".join(words.quoted(name) for name in names[:_MAX_NAMES])
-    return shown if len(names) <= _MAX_NAMES else f"{shown} and {len(names) - _MAX_NAMES:,} more"
-
-
 def _model(result: AuditResult) -> str:
     errors = f"{result.vcov} standard errors"
     if result.n_clusters is not None:
@@ -88,7 +84,7 @@ def _model(result: AuditResult) -> str:
     if dropped:
         text += f" Rows not in the fit: {'; '.join(dropped)}."
     if result.dropped_columns:
-        text += f" Redundant columns not in the fit: {_listed(result.dropped_columns)}."
+        text += f" Redundant columns not in the fit: {words.listed(result.dropped_columns)}."
     return text
 
 
@@ -108,10 +104,7 @@ def _refits(result: AuditResult) -> Table:
         lines.append([LABELS[name], _size(removal), *figures_of(removal)])
     names = ["Fit", "Removed", "Estimate", "Std. error"]
     names += [f"{words.level(1 - result.alpha)} interval", "p-value"]
-    columns = [
-        Column(name, cells, is_numeric=name != "Fit")
-        for name, cells in zip(names, zip(*lines, strict=True), strict=True)
-    ]
+    columns = columns_of(names, lines)
     if result.first_stage_f is not None:
         strengths = [result.first_stage_f, *(r.first_stage_f for r in removals(result).values())]
         cells = ["" if each is None else words.number(each) for each in strengths]
@@ -124,7 +117,7 @@ def _refits(result: AuditResult) -> Table:
     return Table(caption=f"{caption}.", columns=columns)
 
 
-def _fixed(result: AuditResult) -> list[Table]:
+def _fixed_residuals(result: AuditResult) -> list[Table]:
     """In a partially linear model, each set's effect before and after the learners are refitted."""
     lines = [
         [
@@ -145,10 +138,7 @@ def _fixed(result: AuditResult) -> list[Table]:
         Table(
             caption="With the cross-fitted residuals held fixed, and after a full refit. The gap "
             "is to the next best set. A row is usually chosen if most fresh cross-fits choose it.",
-            columns=[
-                Column(name, cells, is_numeric=name != "Set")
-                for name, cells in zip(names, zip(*lines, strict=True), strict=True)
-            ],
+            columns=columns_of(names, lines),
         )
     ]
 
@@ -166,7 +156,7 @@ def _rows(result: AuditResult) -> list[Block]:
     for name, removal in found_sets(result).items():
         caption = f"{LABELS[name]}: {words.counted(len(removal.rows), 'row')}"
         if removal.units is not None:
-            caption += f", where {words.quoted(result.unit)} is {_listed(removal.units)}"
+            caption += f", where {words.quoted(result.unit)} is {words.listed(removal.units)}"
         is_from_file = file_rows_at(result._data, removal.rows) is not None
         table = rows_table(
             result._data,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +11,7 @@ from steadfit.describe._describe import describe_masked
 from steadfit.influence._result import AuditResult
 from steadfit.report import _wording as words
 from steadfit.report._influence_sentences import LABELS, found_sets, noun
+from steadfit.report._rows import first_mention
 from steadfit.report._summary import Paragraph
 
 
@@ -54,8 +54,8 @@ def describe_sets(result: AuditResult) -> dict[str, Description]:
 def in_words(result: AuditResult, descriptions: Mapping[str, Description]) -> list[Paragraph]:
     paragraphs = [Paragraph(f"{LABELS[name]}: {each}.") for name, each in descriptions.items()]
     if unused := _defining_columns(result):
-        names = ", ".join(map(words.quoted, unused))
-        paragraphs.append(Paragraph(f"Left out, because the sets were chosen by them: {names}."))
+        note = f"Not used in these descriptions, as they chose the sets: {words.listed(unused)}."
+        paragraphs.append(Paragraph(note))
     return paragraphs
 
 
@@ -65,7 +65,7 @@ def _defining_columns(result: AuditResult) -> list[str]:
     def is_in(name: str, expression: str) -> bool:
         if expression in result._data.columns:
             return name == expression
-        return bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", expression))
+        return first_mention(name, expression) < len(expression)
 
     return [
         name

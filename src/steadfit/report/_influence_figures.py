@@ -15,10 +15,7 @@ from steadfit.report._wording import counted, level, number, quoted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from steadfit._core.types import Floats
     from steadfit.influence._result import AuditResult
-
-_MAX_LEVELS_TO_SPREAD = 6
 
 
 def figures(result: AuditResult) -> list[Figure]:
@@ -72,31 +69,30 @@ def _draw_curve(result: AuditResult, axes: Axes) -> None:
     axes.set_ylabel(f"Estimate of {style.axis_name(result.term)}")
 
 
-def _spread(x: Floats) -> float:
-    """How far to jitter a regressor of a few values, whose points would hide one another."""
-    width = np.ptp(x)
-    if width <= 1e-12 * np.abs(x).max():
-        return 0.1
-    levels = np.unique(np.round((x - x.min()) / width, 6))
-    return 0.08 * width * np.diff(levels).min() if len(levels) <= _MAX_LEVELS_TO_SPREAD else 0.0
-
-
 def _scatter_caption(result: AuditResult) -> str:
-    x = result._scatter.x
+    scatter, outcome = result._scatter, quoted(result.outcome)
+    if scatter.is_on_link_scale:
+        outcome += ", linearised on the link scale,"
     caption = (
-        f"{quoted(result.outcome)} against {quoted(result.term)}, with the other terms "
-        "partialled out of both on all rows."
+        f"{outcome} against {quoted(result.term)}, with the other terms partialled out of both "
+        "on all rows."
     )
-    if _spread(x):
+    if style.spread(scatter.x):
         caption += " Points are spread sideways so that they can be told apart."
-    if len(x) > style.MAX_POINTS:
-        caption += f" Of {counted(len(x), 'row')}, the extremes and a sample are drawn."
+    rows = counted(result.n_obs, "row")
+    if (scatter.rows < 0).any():
+        caption += f" Of {rows}, only a sample is drawn, so extreme rows may be missing."
+        for removal in list(found_sets(result).values())[:1]:
+            n_drawn = np.count_nonzero(np.isin(scatter.rows, removal.rows))
+            caption += f" Added to it are {n_drawn:,} of the {len(removal.rows):,} removed."
+    elif len(scatter.x) > style.MAX_POINTS:
+        caption += f" Of {rows}, the extremes and a sample are drawn."
     return caption
 
 
 def _draw_scatter(result: AuditResult, axes: Axes) -> None:
     scatter = result._scatter
-    x = scatter.x + _spread(scatter.x) * np.random.default_rng(0).uniform(-1, 1, len(scatter.x))
+    x = style.jittered(scatter.x)
     slopes = [(result.estimate, "All rows", style.BLUE, "-")]
     is_marked = np.zeros(len(x), dtype=bool)
     marked_groups = []
@@ -129,4 +125,5 @@ def _draw_scatter(result: AuditResult, axes: Axes) -> None:
         axes.plot(ends, slope * ends, dashes, color=colour, linewidth=1.5, label=label)
     axes.locator_params(axis="x", nbins=5)
     axes.set_xlabel(f"{style.axis_name(result.term)}, partialled")
-    axes.set_ylabel(f"{style.axis_name(result.outcome)}, partialled")
+    scale = " (link scale)" if scatter.is_on_link_scale else ""
+    axes.set_ylabel(f"{style.axis_name(result.outcome)}{scale}, partialled")

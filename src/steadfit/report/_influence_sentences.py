@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from steadfit.influence._result import Finding, Move
-from steadfit.report._wording import counted, level, number, quoted, share
+from steadfit.report._wording import counted, level, number, p_is, quoted, share
 
 if TYPE_CHECKING:
     from steadfit.influence._result import AuditResult, Surprise
@@ -48,6 +48,15 @@ def answers(result: AuditResult) -> list[str]:
     ]
 
 
+def background(result: AuditResult) -> str:
+    against = f" against {threshold(result):g}" if threshold(result) else ""
+    return (
+        f"On all {counted(result.n_obs, 'row')}, the estimate of {quoted(result.term)} is "
+        f"{number(result.estimate)} (standard error {number(result.std_error)}; "
+        f"{p_is(result.p_value, result.alpha)}{against})."
+    )
+
+
 def surprise(result: AuditResult, reference: Surprise) -> str:
     low, high = reference.usual_range
     verdict = (
@@ -55,14 +64,15 @@ def surprise(result: AuditResult, reference: Surprise) -> str:
         if reference.is_surprising
         else "No: the result is about as sensitive as its noise alone would make it."
     )
+    null = threshold(result)
+    event = f"the estimate crosses {null:g}" if null else "the sign flips"
+    caveat = " Heavy tails or unequal variances can cause this too."
     return (
-        f"{verdict} With the controls' fit held fixed, the sign flips after "
+        f"{verdict} With the controls' fit held fixed, {event} after "
         f"{counted(reference.observed, noun(result))}. Well-behaved data with the same design, "
         f"estimate and noise need about {reference.expected:,} (usually {low:,} to {high:,}); "
         f"p = {reference.p_value:.2g}, estimated from {reference.n_simulations:,} simulations."
-        + " Heavy tails or unequal variances can cause this too."
-        * reference.is_surprising
-    )
+    ) + caveat * reference.is_surprising
 
 
 def guarantees(result: AuditResult) -> list[str]:
@@ -178,7 +188,7 @@ def _claim(removal: Finding | Move) -> str:
         bound = f" The lower bound is proven{how}." if removal.lower_bound > 1 else ""
         return f"the search gave up, which is no evidence that the result would hold.{bound}"
     if removal.size == 1:
-        return "no set is smaller than one."
+        return "a set of one is the smallest possible."
     if removal.is_minimal:
         return f"no smaller set does it, as proven{how}."
     if _has_bound(removal):

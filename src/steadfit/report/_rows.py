@@ -13,8 +13,8 @@ from steadfit.report._summary import Column, Table
 from steadfit.report._wording import shortened
 from steadfit.tables._frames import file_rows
 
-MAX_ROWS = 200
-MAX_COLUMNS = 30
+_MAX_ROWS = 200
+_MAX_COLUMNS = 30
 _MAX_CHARACTERS = 60
 
 
@@ -34,10 +34,10 @@ def rows_table(
     is_detail: bool = False,
 ) -> Table:
     """The first of `rows`. Columns that the texts `mentioned_in` name lead, in that order."""
-    shown = rows[:MAX_ROWS]
+    shown = rows[:_MAX_ROWS]
     columns = _locators(data, shown)
     total_columns = len(columns) + data.shape[1]
-    for position in _by_mention(data.columns, "\n".join(mentioned_in))[:MAX_COLUMNS]:
+    for position in _by_mention(data.columns, "\n".join(mentioned_in))[:_MAX_COLUMNS]:
         values = data.iloc[shown, position]
         name = shortened(str(data.columns[position]), _MAX_CHARACTERS)
         columns.append(Column(name, [_cell(value) for value in values], is_numeric_dtype(values)))
@@ -69,23 +69,24 @@ def rows_frame(data: pd.DataFrame, sets: Mapping[str, Ints]) -> pd.DataFrame:
     return frame
 
 
+def first_mention(name: str, text: str) -> int:
+    """Where a formula or a term first uses a column; its length if it never does."""
+    match = name in text and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", text)
+    return match.start() if match else len(text)
+
+
 def _locators(data: pd.DataFrame, rows: Ints) -> list[Column]:
     numbers = file_rows_at(data, rows)
     if numbers is not None:
         return [Column("Row in file", [str(number) for number in numbers], is_numeric=True)]
-    columns = [Column("Position", [str(row) for row in rows], is_numeric=True)]
+    columns = [Column("Position (from 0)", [str(row) for row in rows], is_numeric=True)]
     if not data.index.equals(pd.RangeIndex(len(data))):
         columns.append(Column("Index", [_cell(label) for label in data.index[rows]]))
     return columns
 
 
 def _by_mention(names: pd.Index, text: str) -> list[int]:
-    def first_mention(position: int) -> int:
-        name = str(names[position])
-        match = name in text and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)
-        return match.start() if match else len(text)
-
-    return sorted(range(len(names)), key=first_mention)
+    return sorted(range(len(names)), key=lambda place: first_mention(str(names[place]), text))
 
 
 def _cell(value: Any) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 
 from steadfit.report import _wording as words
 from steadfit.report._json import public_fields
-from steadfit.report._rules_figures import MAX_RULES_SHOWN, figures, largest_rules
-from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table
+from steadfit.report._rules_figures import MAX_RULES_SHOWN, figures, is_cross_fitted, largest_rules
+from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table, columns_of
 
 if TYPE_CHECKING:
     from steadfit._core.types import Floats
@@ -20,24 +20,35 @@ _MAX_FEATURES = 60
 
 
 def summarize(result: RulesResult) -> Summary:
-    evidence: list[Block] = [_overview(result), *_in_words(result), _coefficients(result)]
-    if result.borders is not None and result.rule_of_region is not None:
+    evidence: list[Block] = [_overview(result), _coefficients(result)]
+    if result.borders is not None and result.rule_of_region is not None and result.n_rules > 1:
         evidence.append(_borders(result, result.borders, result.rule_of_region.tolist()))
     if result.n_rules > MAX_RULES_SHOWN:
         evidence.append(Paragraph(f"The {MAX_RULES_SHOWN} largest are shown; the JSON has all."))
+    features = words.counted(len(result.feature_names), "feature")
     return Summary(
         title="Local linear rules",
-        subject=f"{result.target} from {words.counted(len(result.feature_names), 'feature')}",
+        subject=f"{words.quoted(result.target)} from {features}",
         answer=_answer(result),
         further_answers=_diagnostics(result),
+        background="A rule is a linear equation for the rows in one region of the features. These "
+        f"were learned from {words.counted(result.n_obs, 'row')}, and each row follows one."
+        if result.n_rules > 1
+        else f"The rule is one linear equation for all {words.counted(result.n_obs, 'row')}.",
         warnings=result.warnings,
-        sections=[Section("The picture", figures(result)), Section("The evidence", evidence)],
+        sections=[
+            Section("The picture", figures(result)),
+            Section("The evidence", evidence),
+            Section("In words", _in_words(result)),
+        ],
         guarantees=[
             "Errors are estimated on rows that the fit had not seen. They assume that new rows "
             "resemble these, and that rows are independent.",
-            "The lines describe how the target varies with the features. They are not causal "
-            "effects, and collinear features share their slopes arbitrarily.",
-            "Rows well outside the training range are held near it, and marked as extrapolated.",
+            "The slopes describe how the target varies with the features. They are not causal "
+            "effects, they come with no standard errors, and collinear features share theirs "
+            "arbitrarily.",
+            "In a prediction, a row well outside the training range is held near that range, and "
+            "marked as extrapolated.",
         ],
         settings=result.settings,
         payload=partial(_payload, result),
@@ -64,7 +75,7 @@ def _answer(result: RulesResult) -> str:
         return f"{opening}; there are too few rows to estimate the error."
     return (
         f"{opening} with an error (RMSE) of {words.number(result.held_out_rmse)} on held-out rows, "
-        f"against a spread of {words.number(result.target_std)}."
+        f"against a standard deviation of {words.number(result.target_std)}."
     )
 
 
@@ -72,51 +83,34 @@ def _diagnostics(result: RulesResult) -> list[str]:
     sentences = []
     if result.test_rmse is not None:
         sentences.append(f"On your test rows the error is {words.number(result.test_rmse)}.")
-    errors = result.rmse_by_n_rules
-    if errors is not None and result.n_rules > 1:
-        ceiling = result.n_rules == result.settings.get("max_rules")
+    if (errors := result.rmse_by_n_rules) is not None:
+        where = "" if is_cross_fitted(result) else " on the training rows"
+        one_line = f"A single line has an error of {words.number(errors[0])}{where}. "
         sentences.append(
-            f"One line has an error of {words.number(errors[0])}. "
+            one_line * (result.n_rules > 1)
             + (
                 "More rules were not tried, and may help."
-                if ceiling
+                if result.n_rules == result.settings.get("max_rules")
                 else "Further rules gained too little to keep."
             )
         )
     if result.n_rules > 1:
         sentences.append(
-            f"After a step of 0.1 standard deviations, {result.stability:.0%} of rows keep their "
-            f"rule (stability), and its slopes correlate {result.slope_fidelity:.2f} with the "
-            "model's real change (slope fidelity)."
+            f"If the features move by 0.1 standard deviations, {result.stability:.0%} of rows keep "
+            "their rule (stability). The change that its slopes predict has a correlation of "
+            f"{result.slope_fidelity:.2f} with the model's real change (slope fidelity)."
         )
     return sentences
 
 
-def _where(result: RulesResult, rule: int) -> str:
-    """The two features whose usual range among the rule's rows is narrowest against all rules'."""
-    ranges = result.usual_ranges
-    if result.n_rules == 1 or np.isnan(ranges[rule]).any():
-        return "everywhere" if result.n_rules == 1 else "no rows"
-    overall = np.nanmax(ranges[..., 1], axis=0) - np.nanmin(ranges[..., 0], axis=0)
-    widths = np.where(overall > 0, np.ptp(ranges[rule], axis=1), 1) / np.where(overall, overall, 1)
-    parts = []
-    for feature in np.argsort(widths, kind="stable")[:2]:
-        low, high = (f"{end:.4g}" for end in ranges[rule, feature])
-        if widths[feature] < 0.8:
-            parts.append(f"{result.feature_names[feature]} {low}" + f" to {high}" * (low != high))
-    return ", ".join(parts) or "no one feature tells"
-
-
 def _overview(result: RulesResult) -> Table:
-    rules = largest_rules(result)
+    lines = [
+        [f"Rule {rule}", f"{result.shares[rule]:.1%}", words.number(result.rule_rmse[rule])]
+        for rule in largest_rules(result)
+    ]
     return Table(
-        caption="The rules, and where most of their rows lie.",
-        columns=[
-            Column("Rule", [str(rule) for rule in rules], True),
-            Column("Share", [f"{result.shares[rule]:.1%}" for rule in rules], True),
-            Column("Held-out RMSE", [words.number(result.rule_rmse[rule]) for rule in rules], True),
-            Column("Where", [_where(result, rule) for rule in rules]),
-        ],
+        caption="Each rule's share of the rows, and its error.",
+        columns=columns_of(["Rule", "Share", "Held-out RMSE"], lines),
     )
 
 
@@ -137,15 +131,17 @@ def _coefficients(result: RulesResult) -> Table:
         caption=f"Each rule's line for {words.quoted(result.target)}, in the data's own units.",
         columns=_equations(result, [f"Rule {rule}" for rule in rules], lines),
         total_rows=len(result.feature_names) + 1,
+        how_to_see_all="These terms matter most; the JSON has all.",
     )
 
 
 def _borders(result: RulesResult, borders: Floats, owners: list[int]) -> Table:
     shown = slice(2 * MAX_RULES_SHOWN)
     return Table(
-        caption="The exact borders: a row follows the rule whose score below is largest.",
+        caption="The borders, rounded: a row follows the rule whose score is largest.",
         columns=_equations(result, [f"Rule {rule}" for rule in owners[shown]], borders[shown]),
         total_rows=len(result.feature_names) + 1,
+        how_to_see_all="These terms matter most; the JSON has all.",
         total_columns=len(owners) + 1,
         is_detail=True,
     )

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steadfit.report import _figures as style
+from steadfit.report._rules_axes import deciding_features
 from steadfit.report._summary import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from steadfit._core.types import Floats
-    from steadfit.rules._result import RulesResult, _Sample
+    from steadfit._core.types import Floats, Ints
+    from steadfit.rules._result import RulesResult
 
 MAX_RULES_SHOWN = 8
 _MAX_FEATURES = 12
@@ -25,65 +26,77 @@ def largest_rules(result: RulesResult) -> list[int]:
     return sorted(np.argsort(-result.shares, kind="stable")[:MAX_RULES_SHOWN].tolist())
 
 
+def is_cross_fitted(result: RulesResult) -> bool:
+    """Whether the errors behind the choice of the number of rules come from held-out rows."""
+    return result.settings.get("selection") == "cross-fit"
+
+
 def figures(result: RulesResult) -> list[Figure]:
     found = []
     if result._sample is not None and result.n_rules > 1:
         found.append(
             Figure(
                 title="Where each rule applies",
-                caption="Training rows, on the features that best tell the rules apart. Borders "
-                "can use other features too, so regions may overlap here.",
-                draw=partial(_draw_regions, result, result._sample),
+                caption="Training rows, on the features that the choice of rule depends on most. "
+                "Where it depends on others too, the regions overlap here.",
+                draw=partial(_draw_regions, result, result._sample.features, result._sample.routes),
             )
         )
     found.append(
         Figure(
             title="What each rule says",
-            caption="The change in the prediction for one standard deviation of each feature.",
+            caption="The change in the prediction for one standard deviation of each feature."
+            + f" These are the strongest {_MAX_FEATURES}." * (result.coef.shape[1] > _MAX_FEATURES),
             draw=partial(_draw_slopes, result),
         )
     )
     if result.rmse_by_n_rules is not None:
-        is_cross_fitted = result.settings.get("selection") == "cross-fit"
         found.append(
             Figure(
                 title="Error against the number of rules",
-                caption="Cross-fitted." if is_cross_fitted else "On the training rows.",
+                caption="On held-out rows." if is_cross_fitted(result) else "On the training rows.",
                 draw=partial(_draw_errors, result, result.rmse_by_n_rules),
             )
         )
     return found
 
 
-def _draw_regions(result: RulesResult, sample: _Sample, axes: Axes) -> None:
-    from scipy.stats import rankdata
-
-    ranks = rankdata(sample.features, axis=0)
-    ranks -= ranks.mean(axis=0)
-    counts = np.maximum(np.bincount(sample.routes), 1)
-    separation = [(np.bincount(sample.routes, column) ** 2 / counts).sum() for column in ranks.T]
-    first, *others = np.argsort(separation)[::-1][:2]
-    x = sample.features[:, first]
-    y = sample.features[:, others[0]] if others else sample.routes
+def _draw_regions(result: RulesResult, features: Floats, routes: Ints, axes: Axes) -> None:
+    first, *second = deciding_features(features, routes)
+    x = style.jittered(features[:, first])
+    if second:
+        y, name = style.jittered(features[:, second[0]], seed=1), result.feature_names[second[0]]
+    else:
+        y = result.intercept[routes] + (result.coef[routes] * features).sum(axis=1)
+        name = f"Predicted {result.target}"
     for rule, colour in zip(largest_rules(result), _COLOURS, strict=False):
-        rows = sample.routes == rule
+        rows = routes == rule
         axes.scatter(
-            x[rows], y[rows], s=9, color=colour, lw=0, label=f"Rule {rule}", rasterized=True
+            x[rows],
+            y[rows],
+            s=9,
+            color=colour,
+            lw=0,
+            label=f"Rule {rule}",
+            rasterized=True,
+            zorder=3 - result.shares[rule],  # Small rules stay visible.
         )
-    axes.set_xlabel(style.axis_name(result.feature_names[first]))
-    axes.set_ylabel(style.axis_name(result.feature_names[others[0]]) if others else "Rule")
+    axes.locator_params(axis="x", nbins=6)
+    axes.set(xlabel=style.axis_name(result.feature_names[first]), ylabel=style.axis_name(name))
 
 
 def _draw_slopes(result: RulesResult, axes: Axes) -> None:
     rules = largest_rules(result)
     effects = result.coef[rules] * result.feature_std
     shown = np.argsort(result.shares[rules] @ np.abs(effects), kind="stable")[-_MAX_FEATURES:]
-    offsets = np.linspace(0.35, -0.35, len(rules) + 2)[1:-1]
+    offsets = np.linspace(0.3, -0.3, len(rules) + 2)[1:-1]
     axes.axvline(0, color=style.INK, linewidth=0.8)
     for rule, effect, offset, colour in zip(rules, effects, offsets, _COLOURS, strict=False):
         places = np.arange(len(shown)) + offset
         axes.plot(effect[shown], places, "o", color=colour, ms=5, label=f"Rule {rule}")
     axes.set_yticks(range(len(shown)), [style.axis_name(result.feature_names[f]) for f in shown])
+    axes.set_ylim(-0.5, len(shown) - 0.5)
+    axes.locator_params(axis="x", nbins=4)
     axes.set_xlabel(f"Change in {style.axis_name(result.target)}")
 
 

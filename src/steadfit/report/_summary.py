@@ -29,6 +29,15 @@ class Column:
     is_numeric: bool = False
 
 
+def columns_of(names: Sequence[str], lines: Iterable[Sequence[str]]) -> list[Column]:
+    """From lines that each hold a label, then figures."""
+    cells = zip(*lines, strict=True)
+    return [
+        Column(name, column, is_numeric=place > 0)
+        for place, (name, column) in enumerate(zip(names, cells, strict=True))
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table:
     caption: str
@@ -67,7 +76,8 @@ class Table:
         ]
         if not shown:
             return ""
-        return f"Showing the first {' and '.join(shown)}. {self.how_to_see_all}".strip()
+        which = "the first " if self.is_excerpt else ""
+        return f"Showing {which}{' and '.join(shown)}. {self.how_to_see_all}".strip()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +103,11 @@ class Section:
     heading: str
     blocks: Sequence[Block]
 
+    @property
+    def is_folded(self) -> bool:
+        """Whether nothing but its heading would show on paper."""
+        return all(isinstance(block, Table) and block.is_detail for block in self.blocks)
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Summary:
@@ -103,10 +118,14 @@ class Summary:
     """What was analysed, such as the formula."""
     answer: str
     further_answers: Sequence[str] = ()
+    background: str = ""
+    """What someone who was sent the report must know in order to read the answers."""
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
     guarantees: Sequence[str] = ()
     """What is and is not guaranteed."""
+    appendices: Sequence[Section] = ()
+    """Listings, which come after the guarantees so as not to bury them."""
     settings: Mapping[str, Any]
     """The options that reproduce the result, the seed among them."""
     payload: Callable[[], Mapping[str, Any]]

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from steadfit.report._summary import Column, Paragraph, Summary, Table
+from steadfit.report._summary import Column, Paragraph, Section, Summary, Table
 from steadfit.report._wording import printable, settings_line
 
 _WIDTH = 100
@@ -42,39 +42,44 @@ def _lines(summary: Summary, console: Console, width: int) -> Iterator[Text]:
     def heading(text: str) -> list[Text]:
         return [Text(), Text(printable(text), "bold underline")]
 
+    def body(sections: Sequence[Section]) -> Iterator[Text]:
+        for section in sections:
+            blocks = [
+                block
+                for block in section.blocks
+                if isinstance(block, Paragraph)
+                or (isinstance(block, Table) and not block.is_detail)
+            ]
+            for position, block in enumerate(blocks):
+                yield from [Text()] if position else heading(section.heading)
+                yield from prose(block.text) if isinstance(block, Paragraph) else tabulated(block)
+
+    def tabulated(table: Table) -> Iterator[Text]:
+        table = _fitted(table, width) if table.is_excerpt else table
+        yield from prose(table.caption)
+        for columns in _folded(table.columns, width):
+            yield Text()
+            yield from _grid(columns)
+        if table.omissions:
+            yield from prose(table.omissions, "dim")
+
     yield from prose(summary.answer, "bold")
     if summary.further_answers:
         yield Text()
     for sentence in summary.further_answers:
         yield from prose(sentence, bullet="- ")
+    if summary.background:
+        yield from [Text(), *prose(summary.background)]
     if summary.warnings:
         yield Text()
     for warning in summary.warnings:
         yield from prose(f"Warning: {warning}", "yellow")
-
-    for section in summary.sections:
-        blocks = [
-            block
-            for block in section.blocks
-            if isinstance(block, Paragraph) or (isinstance(block, Table) and not block.is_detail)
-        ]
-        for position, block in enumerate(blocks):
-            yield from [Text()] if position else heading(section.heading)
-            if isinstance(block, Paragraph):
-                yield from prose(block.text)
-                continue
-            table = _fitted(block, width) if block.is_excerpt else block
-            yield from prose(table.caption)
-            for columns in _folded(table.columns, width):
-                yield Text()
-                yield from _grid(columns)
-            if table.omissions:
-                yield from prose(table.omissions, "dim")
-
+    yield from body(summary.sections)
     if summary.guarantees:
         yield from heading("What is and is not guaranteed")
     for sentence in summary.guarantees:
         yield from prose(sentence, bullet="- ")
+    yield from body(summary.appendices)
     yield Text()
     yield from prose(f"Steadfit {summary.version}; {settings_line(summary.settings)}", "dim")
 

@@ -19,7 +19,7 @@ def summarize_tour(stops: Sequence[Stop]) -> Summary:
         sentences = [stop.about, summary.answer, *summary.further_answers]
         blocks = [block for part in summary.sections for block in part.blocks]
         figures = [block for block in blocks if isinstance(block, Figure)][:2]
-        return Section(f"steadfit {stop.command}", [*map(Paragraph, sentences), *figures])
+        return Section(f"`steadfit {stop.command}`", [*map(Paragraph, sentences), *figures])
 
     return Summary(
         title="Demo",

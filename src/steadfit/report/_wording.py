@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 UNDEFINED = "n/a"
@@ -26,6 +26,11 @@ def shortened(text: str, limit: int) -> str:
 def quoted(name: object) -> str:
     """A name between backticks, doubled as in Markdown if it holds some itself."""
     return f"`` {name} ``" if "`" in str(name) else f"`{name}`"
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    shown = ", ".join(map(quoted, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def counted(count: int, noun: str) -> str:
@@ -58,6 +63,11 @@ def p_value(value: float | None, alpha: float) -> str:
         if float(text) != alpha and (float(text) < alpha) == (value < alpha):
             return text
     return f"{value:g}"
+
+
+def p_is(value: float | None, alpha: float) -> str:
+    """The same inside a sentence: "p = 0.21" or "p < 0.0001"."""
+    return f"p = {p_value(value, alpha)}".replace("= <", "< ")
 
 
 def share(part: int, whole: int) -> str:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal
-
-import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +38,3 @@ class Adopted:
     """Cause and cure, where the package's standard errors are known not to be ours."""
     why_estimate_may_differ: str
     """The likeliest cause and its cure, should the estimate not be reproduced."""
-
-    @cached_property
-    def reported(self) -> Mapping[str, tuple[float, float]]:
-        """The package's estimate and standard error, by coefficient."""
-        with np.errstate(invalid="ignore"):
-            errors = np.sqrt(np.diag(self.covariance)).tolist()
-        pairs = zip(self.coefficients.values(), errors, strict=True)
-        return dict(zip(self.coefficients, pairs, strict=True))

@@ -5,7 +5,7 @@ import numpy as np
 from steadfit._core.errors import InputError
 from steadfit.influence._fitted._adopted import Adopted
 from steadfit.influence._models._fit import Estimate
-from steadfit.influence._quantity import Quantity
+from steadfit.influence._quantity import Quantity, listed
 
 # In standard errors. The packages stop their iterations sooner than we do, most of all in a GLM.
 _LINEAR_TOLERANCE = 1e-4
@@ -19,7 +19,7 @@ def check_reproduced(
     package = adopted.package
     for name in quantity.multipliers:
         if name not in adopted.coefficients:
-            known = ", ".join(f"`{each}`" for each in list(adopted.coefficients)[:12])
+            known = listed(list(adopted.coefficients))
             raise InputError(f"{package} has no estimate for `{name}`. Choose from {known}.")
     multipliers = np.array([quantity.multipliers.get(name, 0.0) for name in adopted.coefficients])
     used = multipliers != 0

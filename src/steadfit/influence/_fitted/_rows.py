@@ -1,7 +1,7 @@
 """Finds the rows of a fit in the user's table, which may be a larger or reordered one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -30,24 +30,30 @@ def locate(
     *,
     has_labels: bool,
     formula: str = "",
+    comparable: Sequence[str] | None = None,
 ) -> Ints:
     """Where the rows `used` lie in `frame`. They had `positions` in a table of `n_given` rows.
 
-    A placement counts only if the columns that both tables have agree under it.
+    A placement counts only if the `comparable` columns agree under it: by default, all that both
+    tables have.
     """
-    shared = [name for name in used.columns if name in frame.columns]
+    shared = [name for name in used if name in frame] if comparable is None else list(comparable)
     wanted, offered = _fingerprints(used[shared]), _fingerprints(frame[shared])
+    is_in_place = len(frame) == n_given and (
+        not has_labels or frame.index[positions].equals(used.index)
+    )
+    if is_in_place and np.array_equal(offered[positions], wanted):
+        return positions
 
-    def placements() -> Iterator[Ints]:
-        if len(frame) == n_given and (not has_labels or frame.index[positions].equals(used.index)):
-            yield positions
-        if has_labels and (shared or frame.index.is_unique):
-            yield _match(wanted ^ _label_prints(used.index), offered ^ _label_prints(frame.index))
-        if shared:
-            yield _match(wanted, offered)
-
-    for rows in placements():
-        if (rows >= 0).all() and np.array_equal(offered[rows], wanted):
+    keys = []
+    if has_labels and (shared or frame.index.is_unique):
+        keys.append((wanted ^ _label_prints(used.index), offered ^ _label_prints(frame.index)))
+    if shared:
+        keys.append((wanted, offered))
+    for wanted_keys, offered_keys in keys:
+        rows = _match(wanted_keys, offered_keys)
+        if (rows >= 0).all():
+            _require_unambiguous(wanted_keys, offered_keys, used)
             return rows
     # A column outside the model may well have been edited since the fit.
     modelled = [name for name in shared if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formula)]
@@ -59,6 +65,17 @@ def locate(
         f"`data` is not the table that the model was fitted on: {cause}. "
         "Pass that table unchanged, or leave out `data`."
     )
+
+
+def _require_unambiguous(wanted: np.ndarray, offered: np.ndarray, used: pd.DataFrame) -> None:
+    """Rows with one key may pair off in any order only if all were fitted, and fitted alike."""
+    has_outsiders = np.count_nonzero(np.isin(offered, wanted)) > len(wanted)
+    kinds = pd.DataFrame({"key": wanted, "row": _fingerprints(used)}).drop_duplicates()
+    if has_outsiders or not kinds["key"].is_unique:
+        raise InputError(
+            "Cannot tell which rows of `data` the model was fitted on: several look alike in the "
+            "columns that the fit kept. Pass the very table that was fitted, or leave out `data`."
+        )
 
 
 def _fingerprints(table: pd.DataFrame) -> np.ndarray:

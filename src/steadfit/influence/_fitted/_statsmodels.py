@@ -109,26 +109,43 @@ def _find_rows(model: Any, data: pd.DataFrame | None) -> tuple[pd.DataFrame, Int
     n_given = len(model.endog) + len(missing)
     positions = np.setdiff1d(np.arange(n_given), missing)
     labels = model.data.row_labels
+    has_labels = labels is not None
+    names = [str(np.ravel(model.endog_names)[0]), *map(str, model.exog_names)]
+    arrays = pd.DataFrame(np.column_stack([model.endog, model.exog]), columns=names, index=labels)
+    arrays = arrays.loc[:, ~arrays.columns.duplicated()]
     source = getattr(model.data, "frame", None)
     if source is not None:
         table = as_frame(source)
         # statsmodels keeps the user's own frame, not a copy.
-        if len(table) != n_given or not (labels is None or table.index[positions].equals(labels)):
+        if len(table) != n_given or not _still_holds(table.iloc[positions], arrays, has_labels):
             raise InputError("The table has changed since the model was fitted. Fit it again.")
         if data is None:
             return table, positions, n_given
-        used = table.iloc[positions]
+        used, comparable = table.iloc[positions], None
     else:
-        names = [str(np.ravel(model.endog_names)[0]), *map(str, model.exog_names)]
-        used = pd.DataFrame(np.column_stack([model.endog, model.exog]), columns=names, index=labels)
-        used = used.loc[:, ~used.columns.duplicated()]
         if data is None:
-            return _with_gaps(used, positions, n_given, labels is not None), positions, n_given
+            return _with_gaps(arrays, positions, n_given, has_labels), positions, n_given
         # Names prove nothing here: bare arrays get made-up ones, and a column may be rescaled.
-        used = used[[name for name in used if name in data and used[name].isin(data[name]).all()]]
-    formula = str(getattr(model, "formula", ""))
-    kept = locate(data, used, positions, n_given, has_labels=labels is not None, formula=formula)
+        used = arrays
+        comparable = [name for name in used if name in data and used[name].isin(data[name]).all()]
+    kept = locate(
+        data,
+        used,
+        positions,
+        n_given,
+        has_labels=has_labels,
+        formula=str(getattr(model, "formula", "")),
+        comparable=comparable,
+    )
     return data, kept, n_given
+
+
+def _still_holds(rows: pd.DataFrame, arrays: pd.DataFrame, has_labels: bool) -> bool:
+    """Whether the rows have the fit's labels, and its values wherever a term is a plain column."""
+    plain = [name for name in arrays if name in rows and rows[name].dtype.kind in "iuf"]
+    return (not has_labels or rows.index.equals(arrays.index)) and np.array_equal(
+        rows[plain].to_numpy(dtype=float, na_value=np.nan), arrays[plain].to_numpy(dtype=float)
+    )
 
 
 def _with_gaps(used: pd.DataFrame, positions: Ints, n_given: int, has_labels: bool) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """Exact most influential sets for fixed residuals. Arrays in, frozen results out."""
 
-from ._dinkelbach import Selection
-from ._path import InfluencePath, influence_path
-from ._set import InfluentialSet, most_influential_set
-from ._solve import maximise_ratio
-from ._validity import largest_valid_k
+from steadfit.influence._kernel._dinkelbach import Selection
+from steadfit.influence._kernel._path import InfluencePath, influence_path
+from steadfit.influence._kernel._set import InfluentialSet, most_influential_set
+from steadfit.influence._kernel._solve import maximise_ratio
+from steadfit.influence._kernel._validity import largest_valid_k
 
 __all__ = [
     "InfluencePath",

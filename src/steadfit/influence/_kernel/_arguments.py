@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._core.errors import InputError
-
-from ._terms import Column
+from steadfit.influence._kernel._terms import Column
 
 Direction: TypeAlias = Literal["decrease", "increase"]
 

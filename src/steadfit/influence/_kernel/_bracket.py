@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
-
-from ._dinkelbach import Selection, kth_largest, top_rows
-from ._terms import Terms
+from steadfit.influence._kernel._dinkelbach import Selection, kth_largest, top_rows
+from steadfit.influence._kernel._terms import Terms
 
 # Half the width of a first bracket, in standard errors of the sample's estimates.
 MARGIN = 4.0

@@ -35,6 +35,7 @@ def map_chunks(function: Callable[[int], _Result], n_rows: int) -> list[_Result]
     n_threads = min(numba.config.NUMBA_NUM_THREADS, n_chunks // 2)  # type: ignore[attr-defined]
     if n_threads < 2:
         return [function(chunk) for chunk in range(n_chunks)]
+    # The caller works too, and no future is made for a chunk: a pass can take under 1 ms.
     waiting: SimpleQueue[int] = SimpleQueue()
     for chunk in range(n_chunks):
         waiting.put(chunk)

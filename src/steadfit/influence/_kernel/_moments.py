@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._core.types import Ints
-
-from ._bracket import sample_rows
-from ._dinkelbach import kth_largest
-from ._terms import Column, Terms, is_large
+from steadfit.influence._kernel._bracket import sample_rows
+from steadfit.influence._kernel._dinkelbach import kth_largest
+from steadfit.influence._kernel._terms import Column, Terms, is_large
 
 
 class Moments(NamedTuple):
@@ -40,8 +39,8 @@ def sums_without(terms: Terms, rows: Ints) -> tuple[float, float]:
         xy, xx = terms._replace(slope=0.0, sign=1.0).take()
         xy[rows] = xx[rows] = 0.0
         return float(xx.sum()), float(xy.sum())
-    from . import _passes
-    from ._chunks import map_chunks, rows_of
+    from steadfit.influence._kernel import _passes
+    from steadfit.influence._kernel._chunks import map_chunks, rows_of
 
     def sum_chunk(chunk: int) -> tuple[float, ...]:
         span = rows_of(chunk)
@@ -56,8 +55,8 @@ def sums_without(terms: Terms, rows: Ints) -> tuple[float, float]:
 
 
 def _sum_in_chunks(terms: Terms, k: int) -> Moments:
-    from . import _passes
-    from ._chunks import map_chunks, rows_of
+    from steadfit.influence._kernel import _passes
+    from steadfit.influence._kernel._chunks import map_chunks, rows_of
 
     # For any cap, k removals leave at least Σ min(c, cap) − k · cap, and exactly that when the
     # cap is the k-th largest c. A small sample comes near enough.

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from steadfit._core.jit import compiled
 from steadfit._core.types import Floats, Ints, Mask
-
-from ._terms import Column
+from steadfit.influence._kernel._terms import Column
 
 Bitmap: TypeAlias = NDArray[np.uint64]
 

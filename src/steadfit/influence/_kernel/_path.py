@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats, Ints
-
-from ._arguments import Direction
-from ._path_search import trace_path
-from ._problem import build_problem
-from ._refine import path_changes
+from steadfit.influence._kernel._arguments import Direction
+from steadfit.influence._kernel._path_search import trace_path
+from steadfit.influence._kernel._problem import build_problem
+from steadfit.influence._kernel._refine import path_changes
 
 
 @dataclass(frozen=True, eq=False)

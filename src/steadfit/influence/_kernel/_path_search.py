@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._core.types import Floats, Ints, Mask
-
-from ._dinkelbach import Selection, iterate, kth_largest
+from steadfit.influence._kernel._dinkelbach import Selection, iterate, kth_largest
 
 # Sizes × rows up to which sorting a score matrix beats halving again.
 _BATCH_CELLS = 3_000

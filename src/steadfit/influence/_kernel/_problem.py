@@ -7,18 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._core.errors import IdentificationError, InputError
-
-from ._arguments import as_column, as_real, as_sign, as_size, require_finite
-from ._moments import sum_moments
-from ._terms import Column, Terms
-from ._validity import SMALLEST_SHARE, largest_valid_k
+from steadfit.influence._kernel._arguments import (
+    as_column,
+    as_real,
+    as_sign,
+    as_size,
+    require_finite,
+)
+from steadfit.influence._kernel._moments import sum_moments
+from steadfit.influence._kernel._terms import Column, Terms
+from steadfit.influence._kernel._validity import SMALLEST_SHARE, largest_valid_k
 
 # Sums of squares inside this range leave room for every product that the solver forms.
 _SAFE_LOW, _SAFE_HIGH = 1e-100, 1e100
 
 
 @dataclass(frozen=True)
-class Problem:
+class RatioProblem:
     """The terms of β̂ = Σxy / total, where total = Σx² + ridge."""
 
     terms: Terms
@@ -43,7 +48,7 @@ def build_problem(
     ridge: float,
     *,
     size_name: str,
-) -> Problem:
+) -> RatioProblem:
     """Check the arguments, fit the slope and make sure that G > 0 for every set of size k."""
     sign = as_sign(direction)
     ridge = as_real(ridge, "ridge", minimum=0.0)
@@ -81,7 +86,7 @@ def build_problem(
     terms = Terms(x, y, weights, slope, sign)
     if k >= x.size or not moments.kept + ridge > 2 * SMALLEST_SHARE * total:
         _require_valid_size(terms, total, k, size_name)
-    return Problem(terms, slope, total, ridge, k, exponent)
+    return RatioProblem(terms, slope, total, ridge, k, exponent)
 
 
 def _normalise(column: Column, name: str) -> tuple[Column, int]:

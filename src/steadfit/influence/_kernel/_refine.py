@@ -6,16 +6,15 @@ W(S) and G(S) then cancel most of their digits, while sums over the remaining ro
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
-
-from ._dinkelbach import Selection
-from ._moments import sums_without
-from ._problem import Problem
+from steadfit.influence._kernel._dinkelbach import Selection
+from steadfit.influence._kernel._moments import sums_without
+from steadfit.influence._kernel._problem import RatioProblem
 
 # The share of the total, left after a removal, below which cancellation is worth another pass.
 _CANCELLING_SHARE = 1e-3
 
 
-def set_change(problem: Problem, best: Selection) -> float:
+def set_change(problem: RatioProblem, best: Selection) -> float:
     """The change in the slope, in the user's units."""
     change = -problem.terms.sign * best.ratio
     if best.denominator < _CANCELLING_SHARE * problem.total:
@@ -24,7 +23,7 @@ def set_change(problem: Problem, best: Selection) -> float:
     return float(np.ldexp(change, problem.exponent))
 
 
-def path_changes(problem: Problem, ratios: Floats, entries: Ints, exits: Ints) -> Floats:
+def path_changes(problem: RatioProblem, ratios: Floats, entries: Ints, exits: Ints) -> Floats:
     """The change at each size of a path, in the user's units."""
     changes = -problem.terms.sign * ratios
     moved, places = np.unique(np.r_[entries[:, 1], exits[:, 1]], return_inverse=True)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._core.types import Ints
-
-from ._dinkelbach import Selection
-from ._terms import Terms
+from steadfit.influence._kernel._dinkelbach import Selection
+from steadfit.influence._kernel._terms import Terms
 
 _BLOCK = 1 << 16
 

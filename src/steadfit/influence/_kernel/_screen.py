@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from steadfit._core.types import Floats, Ints
-
-from . import _passes
-from ._bracket import Bracket
-from ._chunks import count_chunks, map_chunks, rows_of, words_of
-from ._terms import Terms
+from steadfit.influence._kernel import _passes
+from steadfit.influence._kernel._bracket import Bracket
+from steadfit.influence._kernel._chunks import count_chunks, map_chunks, rows_of, words_of
+from steadfit.influence._kernel._terms import Terms
 
 
 class Screen:

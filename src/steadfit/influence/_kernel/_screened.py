@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from ._bracket import MARGIN, Bracket, Sample
-from ._dinkelbach import Selection, iterate
-from ._screen import Screen
-from ._terms import Terms
+from steadfit.influence._kernel._bracket import MARGIN, Bracket, Sample
+from steadfit.influence._kernel._dinkelbach import Selection, iterate
+from steadfit.influence._kernel._screen import Screen
+from steadfit.influence._kernel._terms import Terms
 
 _MAX_SCREENS = 16
 # With Numba already loaded, screening the undecided rows again pays from this many.

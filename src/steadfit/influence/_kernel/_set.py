@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._core.types import Ints
-
-from ._arguments import Direction, as_real
-from ._problem import build_problem
-from ._refine import set_change
-from ._runner_up import find_runner_up
-from ._solve import solve
+from steadfit.influence._kernel._arguments import Direction, as_real
+from steadfit.influence._kernel._problem import build_problem
+from steadfit.influence._kernel._refine import set_change
+from steadfit.influence._kernel._runner_up import find_runner_up
+from steadfit.influence._kernel._solve import solve
 
 # Every ratio lies far inside this range in the solver's units, and η·c stays finite within it.
 _LARGEST_START = 1e150
@@ -58,28 +57,18 @@ def most_influential_set(
 
     Removing S lowers β̂ by Σ_S x(y − β̂x) / (Σx² + ridge − Σ_S x²).
 
-    Parameters
-    ----------
-    x, y
-        The regressor and the outcome, with the controls already partialled out of both.
-        No intercept is added, and the controls are not refitted after the removal.
-    k
-        The number of rows to remove.
-    direction
-        "decrease" or "increase".
-    weights
-        Analytic weights, which multiply every term of the sums.
-    ridge
-        A penalty that keeps the slope defined when k rows can hold all the variation in x.
-    runner_up
-        Also find the next best set and the gap to it.
-    start
-        A guess at how far the estimate moves in `direction`. It does not affect the answer.
+    Args:
+        x, y: The regressor and the outcome, with the controls already partialled out of both.
+            No intercept is added, and the controls are not refitted after the removal.
+        k: The number of rows to remove.
+        direction: "decrease" or "increase".
+        weights: Analytic weights, which multiply every term of the sums.
+        ridge: A penalty that keeps the slope defined when k rows can hold all the variation in x.
+        runner_up: Also find the next best set and the gap to it.
+        start: A guess at how far the estimate moves in `direction`. It does not affect the answer.
 
-    Raises
-    ------
-    InputError
-        If an argument is unusable. For a k that is too large, it names the largest valid one.
+    Raises:
+        InputError: If an argument is unusable. For too large a k, it names the largest valid one.
     """
     start = as_real(start, "start")
     problem = build_problem(x, y, k, direction, weights, ridge, size_name="k")

@@ -4,9 +4,8 @@ import numpy as np
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats
-
-from ._dinkelbach import Selection, iterate
-from ._terms import Terms, is_large
+from steadfit.influence._kernel._dinkelbach import Selection, iterate
+from steadfit.influence._kernel._terms import Terms, is_large
 
 
 def maximise_ratio(w: Floats, c: Floats, total: float, k: int, start: float = 0.0) -> Selection:
@@ -29,6 +28,6 @@ def solve(terms: Terms, total: float, k: int, start: float = 0.0) -> Selection:
     """`maximise_ratio` for any source of terms, and k ≥ 1."""
     if not is_large(terms.n_rows):
         return iterate(*terms.take(), total, k, start)
-    from ._screened import solve_screened
+    from steadfit.influence._kernel._screened import solve_screened
 
     return solve_screened(terms, total, k, start)

@@ -100,6 +100,11 @@ class Fit:
     estimate: Estimate
     linear: Linearisation
 
+    def partialled(self) -> tuple[Floats, Floats]:
+        """The regressor and the outcome with the controls taken out, not scaled by weight."""
+        x = self.linear.x / self.linear.root_weights
+        return x, self.linear.residuals / self.linear.root_weights + self.estimate.value * x
+
 
 class Model(Protocol):
     """What the searches need of a model."""

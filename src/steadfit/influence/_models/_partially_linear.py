@@ -15,7 +15,7 @@ from steadfit.influence._models._fit import Fit
 from steadfit.influence._models._linear import LeastSquares
 from steadfit.influence._models._problem import Problem
 
-N_FOLDS = 5
+_N_FOLDS = 5
 # Learners only approach an exact fit, so what they leave of x is judged well above rounding.
 _LEAST_UNEXPLAINED_SHARE = 1e-4
 
@@ -62,10 +62,7 @@ class PartiallyLinear:
 
     def fixed_residuals(self, fit: Fit) -> LeastSquares:
         """The model in which rows leave but the nuisances stay as they are in `fit`."""
-        linear = fit.linear
-        x = linear.x / linear.root_weights
-        y = linear.residuals / linear.root_weights + fit.estimate.value * x
-        return self._on_residuals(x, y)
+        return self._on_residuals(*fit.partialled())
 
     def with_fresh_folds(self, rng: np.random.Generator) -> "PartiallyLinear":
         folds = _draw_folds(self.problem, len(self.nuisances.outcome), rng)
@@ -101,10 +98,12 @@ class PartiallyLinear:
 
 
 def make_nuisances(controls: Any, problem: Problem, random_state: int | None) -> Nuisances:
-    """`controls` is "boosted", a scikit-learn regressor, or a pair (outcome, treatment)."""
+    """`controls` is "boosted", a scikit-learn regressor, a pair (outcome, treatment), or ready."""
     _require_partially_linear(problem)
+    if isinstance(controls, Nuisances):
+        return controls
     if isinstance(controls, str) and controls == "boosted":
-        controls = boosted_trees(problem.n_rows)
+        controls = _boosted_trees(problem.n_rows)
     pair = tuple(controls) if isinstance(controls, tuple | list) else (controls, controls)
     if len(pair) != 2 or not all(map(_is_learner, pair)):
         raise InputError(
@@ -114,12 +113,12 @@ def make_nuisances(controls: Any, problem: Problem, random_state: int | None) ->
     _require_suited(pair[0], problem.y, "outcome")
     _require_suited(pair[1], problem.x, "treatment")
     rng = np.random.default_rng(random_state)
-    folds = _draw_folds(problem, N_FOLDS, rng)
+    folds = _draw_folds(problem, _N_FOLDS, rng)
     outcome, treatment = (seeded(learner, int(rng.integers(2**31))) for learner in pair)
-    return Nuisances((outcome,) * N_FOLDS, (treatment,) * N_FOLDS, folds)
+    return Nuisances((outcome,) * _N_FOLDS, (treatment,) * _N_FOLDS, folds)
 
 
-def boosted_trees(n_rows: int) -> HistGradientBoostingRegressor:
+def _boosted_trees(n_rows: int) -> HistGradientBoostingRegressor:
     """Trees that grow with the data. Early stopping would redraw its rows at every refit."""
     return HistGradientBoostingRegressor(
         learning_rate=0.1,

@@ -64,12 +64,6 @@ class Problem:
     @cached_property
     def nested_effects(self) -> tuple[bool, ...]:
         """Whether each effect's levels lie wholly within clusters."""
-
-        def lies_within(inner: Ints, outer: Ints) -> bool:
-            home = np.zeros(inner.max() + 1, dtype=outer.dtype)
-            home[inner] = outer
-            return bool((home[inner] == outer).all())
-
         return tuple(
             any(lies_within(effect, cluster) for cluster in self.clusters)
             for effect in self.effects
@@ -80,6 +74,13 @@ class Problem:
 
     def sum_by_unit(self, values: Floats) -> Floats:
         return values if self.units is None else np.bincount(self.units, values).astype(float)
+
+
+def lies_within(inner: Ints, outer: Ints) -> bool:
+    """Whether each group of `inner` is inside one group of `outer`."""
+    home = np.zeros(inner.max() + 1, dtype=outer.dtype)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())
 
 
 def cross(first: Ints, second: Ints) -> Ints:

@@ -9,10 +9,10 @@ import numpy as np
 from steadfit._core.effects import without_singletons
 from steadfit._core.errors import IdentificationError, InputError
 from steadfit._core.types import Floats, Ints, Mask
-from steadfit.influence._models._fit import Estimate, Fit, Linearisation
+from steadfit.influence._models._fit import PIVOT_FLOOR, Estimate, Fit, Linearisation
 from steadfit.influence._models._problem import Problem, cross
 
-VCOV_KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1")
+_VCOV_KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1")
 ONE_WAY_FALLBACK = (
     "The two-way clustered variance is negative, so the standard error is the larger of the two "
     "one-way errors."
@@ -26,9 +26,9 @@ def resolve_vcov(vcov: str | None, n_clusterings: int) -> str:
         raise InputError("Clustering takes one column or two.")
     if vcov is None:
         return "CR1" if n_clusterings else "HC1"
-    kind = {each.lower(): each for each in VCOV_KINDS}.get(str(vcov).lower())
+    kind = {each.lower(): each for each in _VCOV_KINDS}.get(str(vcov).lower())
     if kind is None:
-        raise InputError(f"Unknown vcov {vcov!r}. Choose from {', '.join(VCOV_KINDS)}.")
+        raise InputError(f"Unknown vcov {vcov!r}. Choose from {', '.join(_VCOV_KINDS)}.")
     if kind.startswith("CR") and not n_clusterings:
         raise InputError(f"{kind} standard errors need clusters. Name the `cluster` column.")
     if n_clusterings and not kind.startswith("CR"):
@@ -87,7 +87,7 @@ def estimate_changes(fit: Fit, problem: Problem) -> Floats:
         return -linear.leaving * linear.pull * linear.inflation
     room = 1 - problem.sum_by_unit(linear.leaving * linear.load)
     pull = problem.sum_by_unit(linear.leaving * linear.pull)
-    return -pull / np.where(np.abs(room) > 1e-9, room, np.inf)
+    return -pull / np.where(np.abs(room) > PIVOT_FLOOR, room, np.inf)
 
 
 def std_error_changes(fit: Fit, problem: Problem) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit._core.least_squares import Projection
 from steadfit._core.types import Floats, Ints
-from steadfit.influence._models._problem import Problem
+from steadfit.influence._models._problem import Problem, lies_within
 from steadfit.influence._search._goal import Goal
 
 _MAX_DUMMIES = 150
@@ -87,7 +87,7 @@ def without_groups(problem: Problem, goal: Goal, effort: float = 1) -> Geometry 
     """Everything among the controls, but for an effect whose levels only ever leave whole."""
     effects = sorted(problem.absorbed, key=lambda codes: -codes.max())
     for place, codes in enumerate(effects):
-        if problem.units is not None and _lies_within(codes, problem.units):
+        if problem.units is not None and lies_within(codes, problem.units):
             others = effects[:place] + effects[place + 1 :]
             if not _is_affordable(problem, others, effort):
                 return None
@@ -159,9 +159,3 @@ def _split_off_indicators(controls: Floats) -> tuple[Ints, Floats]:
         if (controls[place, rows] == 1).all() and not codes[rows].any():
             codes[rows], is_rest[place] = place + 1, False
     return np.unique(codes, return_inverse=True)[1], controls[is_rest]
-
-
-def _lies_within(inner: Ints, outer: Ints) -> bool:
-    home = np.zeros(inner.max() + 1, dtype=outer.dtype)
-    home[inner] = outer
-    return bool((home[inner] == outer).all())

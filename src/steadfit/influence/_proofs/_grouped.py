@@ -7,7 +7,7 @@ from steadfit.influence._proofs._geometry import Geometry
 from steadfit.influence._proofs._knapsack import Batch, batches, best_split
 from steadfit.influence._proofs._sums import first_reaching, lengths, top_sums
 
-MAX_SIZE_WITH_CONTROLS = 600
+_MAX_SIZE_WITH_CONTROLS = 600
 
 
 def grouped_bound(geometry: Geometry, most: int, work: float) -> int:
@@ -26,7 +26,7 @@ def grouped_losses(geometry: Geometry, most: int, work: float) -> Floats:
     losses = best_split([part.product_loss(geometry.x, geometry.y) for part in parts], most, work)
     if not len(geometry.basis):
         return losses
-    most = min(first_reaching(losses, geometry.needed) - 1, MAX_SIZE_WITH_CONTROLS)
+    most = min(first_reaching(losses, geometry.needed) - 1, _MAX_SIZE_WITH_CONTROLS)
     parts = [Batch(part.rows, part.root_weights, most) for part in parts]
     through_controls = _through_controls(geometry, parts, most, work)
     return losses[: len(through_controls)] + through_controls

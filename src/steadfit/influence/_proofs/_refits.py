@@ -18,7 +18,7 @@ def by_refits(model: Model, goal: Goal, known: Certificate, upper: int, budget: 
     n_units = model.problem.n_units
     refitter = Refitter(model, goal, budget)
     for size in range(known.lower_bound, upper):
-        if min(size, n_units - size) > 20 or math.comb(n_units, size) > refitter.budget:
+        if _too_many_sets(n_units, size, refitter.budget):
             break
         for units in map(np.array, combinations(range(n_units), size)):
             state = refitter.remove(units)
@@ -32,8 +32,13 @@ def every_refit(model: Model, size: int, effort: float) -> list[Candidate]:
     """Each removal of `size` units that has an answer; nothing if there are too many to refit."""
     n_units = model.problem.n_units
     budget = int(effort * _SECONDS_FOR_A_MOVE / model.refit_cost)
-    if min(size, n_units - size) > 20 or math.comb(n_units, size) > budget:
+    if _too_many_sets(n_units, size, budget):
         return []
     refitter = Refitter(model, Goal(1), budget)
     states = (refitter.remove(np.array(units)) for units in combinations(range(n_units), size))
     return [state.candidate for state in states if state]
+
+
+def _too_many_sets(n_units: int, size: int, budget: int) -> bool:
+    # The first test spares a count with millions of digits.
+    return min(size, n_units - size) > 20 or math.comb(n_units, size) > budget

@@ -1,12 +1,12 @@
 """The compiled walk over sets of units, which factorises each block of I − H as it descends."""
 
-import numba
 import numpy as np
 
+from steadfit._core.jit import compiled
 from steadfit._core.types import Floats, Ints
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+@compiled(reorder_sums=True)
 def walk(
     basis: Floats,
     groups: Ints,

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from steadfit.influence._options import FINDINGS
 from steadfit.report import _wording as words
 from steadfit.report._influence import summarize
-from steadfit.report._influence_sentences import LABELS, answers, noun, removals
+from steadfit.report._influence_sentences import LABELS, answers, noun, removals, threshold
 from steadfit.report._json import render_dict
 from steadfit.report._summary import Column, Section, Summary, Table
 
 if TYPE_CHECKING:
     from steadfit.influence._result import AuditTable, Finding
 
-_FINDINGS = ("sign_flip", "significance_change", "significant_reversal")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -94,15 +96,24 @@ def summarize_table(table: AuditTable) -> Summary:
         answer=first,
         further_answers=others,
         warnings=tuple(dict.fromkeys(each for part in parts for each in part.warnings)),
-        sections=[Section("The evidence", [_grid(table)]), *pictures],
+        sections=[*pictures, Section("The evidence", [_grid(table)])],
         guarantees=[
             "Every set is confirmed by a refit, and every lower bound is proven. A search that "
             "found nothing is no evidence that the result would hold.",
             "The rows are chosen for their effect, which does not make them errors.",
         ],
+        appendices=[
+            Section(f"The rows for {words.quoted(result.term)}", _folded(part.appendices))
+            for result, part in zip(table.results, parts, strict=True)
+        ],
         settings={**parts[0].settings, "term": [result.term for result in table.results]},
         payload=partial(_payload, parts),
     )
+
+
+def _folded(sections: Sequence[Section]) -> list[Table]:
+    blocks = (block for section in sections for block in section.blocks)
+    return [replace(block, is_detail=True) for block in blocks if isinstance(block, Table)]
 
 
 def _payload(parts: list[Summary]) -> dict[str, Any]:
@@ -110,7 +121,7 @@ def _payload(parts: list[Summary]) -> dict[str, Any]:
 
 
 def _asked(table: AuditTable) -> list[str]:
-    return [name for name in _FINDINGS if name in removals(table.results[0])]
+    return [name for name in FINDINGS if name in removals(table.results[0])]
 
 
 def _cell(finding: Finding) -> str:
@@ -134,6 +145,13 @@ def _grid(table: AuditTable) -> Table:
         f"each result at the {words.level(first.alpha)} level, with {first.vcov} standard errors. "
         "In brackets, a proven lower bound."
     )
+    if threshold(first):
+        caption += f" Sign and significance are judged against {threshold(first):g}."
+    for name, move in removals(first).items():
+        if name not in FINDINGS:
+            cells = [words.number(getattr(result, name).estimate) for result in results]
+            heading = "Lowest" if name == "largest_decrease" else "Highest"
+            columns.append(Column(f"{heading} without {move.size:,}", cells, True))
     if any(cell.endswith("!") for column in columns[3:] for cell in column.cells):
         caption += " An exclamation mark means that the removal destroys the first stage."
     return Table(caption=caption, columns=columns)
