@@ -91,6 +91,15 @@ def test_a_full_disk_keeps_every_older_file_and_the_answer(command, monkeypatch,
     assert bool(out) == (command != "predict")
 
 
+def test_a_full_temporary_folder_is_named(monkeypatch, capsys):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("tempfile.mkdtemp", fail)
+    assert main(COMMANDS["predict"].split()) == 2
+    assert "Set TMPDIR" in capsys.readouterr().err
+
+
 def test_a_full_disk_behind_standard_output(monkeypatch, capsys):
     class Full(io.StringIO):
         def write(self, text):
@@ -158,3 +167,27 @@ def test_predict_takes_the_order_of_dates_and_keeps_the_users_labels(data, capsy
     assert main([*COMMANDS["predict"].split(), "--date-order", "dmy"]) == 0
     expected = pd.read_csv("expected.csv").assign(town=new["town"])
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected)
+
+
+def test_the_outcome_column_of_new_rows_is_never_read(data, capsys):
+    results = []
+    for labels in (data["level"], "low"):
+        data.assign(level=labels).to_csv("new.csv", index=False)
+        flags = "--target level --exclude y,age,town,day --method bbse --save m --json"
+        assert main(["shift", "data.csv", "new.csv", *flags.split()]) == 0
+        assert main(["predict", "m", "new.csv", "--out", "out.csv"]) == 0
+        chances = pd.read_csv("out.csv")["probability_low"].tolist()
+        results.append((json.loads(capsys.readouterr().out)["proportions"], chances))
+    assert results[0] == results[1]
+
+
+def test_odd_column_names_reach_the_model_and_the_output_as_typed(capsys):
+    names = ["log wage", "a.b", "Løn", "class", "g[a]", "$x$", "<b>"]
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 7)), columns=names)
+    frame["y"] = frame.to_numpy() @ np.arange(7)
+    frame.to_csv("data.csv", index=False)
+    assert rules(capsys, "--save", "m")["feature_names"] == names
+    assert main(["predict", "m", "data.csv", "--out", "out.csv"]) == 0
+    written = pd.read_csv("out.csv")
+    assert list(written)[:7] == names
+    np.testing.assert_allclose(written["prediction"], frame["y"], atol=0.05)

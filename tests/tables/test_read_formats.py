@@ -83,6 +83,12 @@ def test_a_sheet_with_a_title_gaps_and_numbers_stored_as_text(tmp_path):
         typed_column(frame, "stray")
 
 
+def test_numbers_stored_as_text_share_their_decimal_mark(tmp_path):
+    rows = [["rate", "cost", "stored"], ["0,5", "2.606", 1.25], ["2", "900", "NA"]]
+    frame = read_table(workbook(tmp_path / "a.xlsx", data=rows))
+    assert frame.iloc[0].tolist() == [0.5, 2606, 1.25]
+
+
 def test_choosing_a_sheet(tmp_path):
     path = workbook(
         tmp_path / "a.xlsx", About=[["Notes"]], One=[["x", "y"], [1, 2]], Two=[["x"], [5]], No=[]

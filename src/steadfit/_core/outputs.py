@@ -1,5 +1,6 @@
 """Writing result files without ever damaging an input or an earlier result."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -41,6 +42,10 @@ def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose a writable folder that has free space."
         ) from error
+
+
+def is_out_of_space(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_outputs(

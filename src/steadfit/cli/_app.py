@@ -1,6 +1,5 @@
 """The commands, and the exit code of each way in which one can end."""
 
-import errno
 import io
 import os
 import signal
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from steadfit._core.errors import SteadfitError
+from steadfit._core.outputs import is_out_of_space
 from steadfit._version import __version__
 from steadfit.cli._demo import demo
 from steadfit.cli._influence import influence
@@ -63,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _discard_output()
         return BROKEN_PIPE
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not is_out_of_space(error):
             raise
         _discard_output()
         return _fail(

@@ -4,6 +4,7 @@ import re
 import tempfile
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,7 @@ import duckdb
 import numpy as np
 
 from steadfit._core.errors import InputError
+from steadfit._core.outputs import is_out_of_space
 from steadfit._core.types import Ints
 from steadfit.tables import _options
 from steadfit.tables._dialect import find_dialect, refuse_other_content
@@ -29,6 +31,8 @@ _LAST_LINE = "\0\0\0"
 _SPARE_COLUMNS = 6
 # The time to plan a query grows with the square of its columns.
 _COLUMNS_PER_QUERY = 64
+# Stacking copies the cells, so long columns go one at a time.
+_STACKED_CELLS = 200_000
 
 
 @dataclass
@@ -90,10 +94,9 @@ class Cells:
     def plain_numbers(self, marks: dict[int, str]) -> dict[int, np.ndarray]:
         """Those of the columns that hold nothing but ordinary numbers and usual missing cells."""
         numbers = {}
-        casts = [_cast(f"c{position}", mark) for position, mark in marks.items()]
-        for position, values in zip(marks, self._select(casts), strict=True):
+        for position, values in self._numbers(marks):
             if not np.ma.is_masked(values):
-                values = np.asarray(values)
+                values = np.ascontiguousarray(values)
                 huge = values[np.abs(values) >= LARGEST_EXACT_INTEGER]
                 if huge.size == 0 or (values != np.trunc(values))[~np.isnan(values)].any():
                     numbers[position] = narrowed(values)
@@ -101,6 +104,20 @@ class Cells:
 
     def texts(self, positions: list[int]) -> list[np.ndarray]:
         return self._select([f"replace(coalesce(c{p}, ''), chr(0), '')" for p in positions])
+
+    def _numbers(self, marks: dict[int, str]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each column under `_cast`. Columns are stacked, so that the cast is planned only once."""
+        [(n_rows,)] = self._fetch(f"SELECT count(*) FROM cells WHERE {self.is_data}")
+        step = max(1, min(_COLUMNS_PER_QUERY, _STACKED_CELLS // max(n_rows, 1)))
+        for mark in set(marks.values()):
+            alike = [position for position in marks if marks[position] == mark]
+            for batch in (alike[start : start + step] for start in range(0, len(alike), step)):
+                listed = ", ".join(f"c{position}" for position in batch)
+                cell = f"unnest([{listed}])" if len(batch) > 1 else listed
+                stacked = f"SELECT {cell} AS cell FROM cells WHERE {self.is_data}"
+                query = f"SELECT {_cast('cell', mark)} FROM ({stacked})"
+                [values] = self.connection.execute(query).fetchnumpy().values()
+                yield from zip(batch, values.reshape(n_rows, len(batch)).T, strict=True)
 
     def _select(self, expressions: list[str]) -> list[np.ndarray]:
         columns: list[np.ndarray] = []
@@ -162,8 +179,7 @@ def load_cells(
     if blank := re.match(" *\n", text):
         text = _EMPTY_LINE + text[blank.end() - 1 :]
     has_quotes = False
-    with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
-        copy = Path(folder, "table.csv")
+    with _scratch_file() as copy:
         with copy.open("w", encoding="utf-8", errors="replace", newline="") as stream:
             for block in chain([text], map(_tidied, blocks)):
                 has_quotes = has_quotes or '"' in block
@@ -174,6 +190,20 @@ def load_cells(
         # DuckDB cannot pad short rows in parallel if a quoted cell might span lines.
         _create_table(cells, copy, is_parallel=not has_quotes)
     return cells
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="steadfit-") as folder:
+            yield Path(folder, "table.csv")
+    except OSError as error:
+        if not is_out_of_space(error):
+            raise
+        raise InputError(
+            f"there is no room for a working copy ({error.strerror}). "
+            "Set TMPDIR to a folder with more free space."
+        ) from error
 
 
 def _tidied(text: str) -> str:

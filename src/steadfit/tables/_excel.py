@@ -33,21 +33,29 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[dict[str, np.ndarra
     cells = list(zip(*(grid[index] for index in kept), strict=True))
     names = column_names(layout.header, [any(map(_text, column)) for column in cells])
 
-    columns: dict[str, np.ndarray] = {}
-    for position, name in names.items():
-        column = cells[position]
-        if all(type(cell) in (float, int) or cell == "" for cell in column):
-            columns[name] = narrowed(np.array([np.nan if c == "" else c for c in column], float))
-            continue
-        # Cells stored as numbers are spelled with the mark of those stored as text.
-        decimal = options.decimal or evident_decimal(c.strip() for c in column if type(c) is str)
-        text = np.array([_text(cell, decimal or ".") for cell in column], dtype=object)
+    typed = {name: _stored_numbers(cells[position]) for position, name in names.items()}
+    rest = {name: cells[position] for position, name in names.items() if typed[name] is None}
+    marks = {name: _decimal_in_text(column) for name, column in rest.items()}
+    seen = set(filter(None, marks.values()))
+    for name, column in rest.items():
+        decimal = options.decimal or marks[name] or (min(seen) if len(seen) == 1 else None)
         if decimal is None and any(type(c) is float and not c.is_integer() for c in column):
             decimal = "."
-        columns |= convert_columns(
-            {name: text}, rows, replace(options, decimal=decimal), separator=None
-        )
-    return columns, rows
+        # Cells stored as numbers are spelled with the mark of those stored as text.
+        text = np.array([_text(cell, decimal or ".") for cell in column], dtype=object)
+        settled = replace(options, decimal=decimal)
+        typed |= convert_columns({name: text}, rows, settled, separator=None)
+    return {name: values for name, values in typed.items() if values is not None}, rows
+
+
+def _stored_numbers(column: tuple) -> np.ndarray | None:
+    if not all(type(cell) in (float, int) or cell == "" for cell in column):
+        return None
+    return narrowed(np.array([np.nan if cell == "" else cell for cell in column], float))
+
+
+def _decimal_in_text(column: tuple) -> str | None:
+    return evident_decimal(cell.strip() for cell in column if type(cell) is str)
 
 
 def _grid(path: Path, wanted: str | int | None) -> list[list]:

@@ -5,7 +5,6 @@ may be called `class`, `a.b` or `C`, and the user's names are put back afterward
 """
 
 import ast
-import keyword
 import math
 import re
 import warnings
@@ -17,39 +16,24 @@ import pandas as pd
 from formulaic import Formula as FormulaicFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
-from formulaic.transforms import TRANSFORMS
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Floats
-from steadfit.tables._expressions import as_number, respell_terms, with_plain_arithmetic
-from steadfit.tables._frames import column_named
+from steadfit.tables._expressions import respell_terms, with_plain_arithmetic
+from steadfit.tables._formula_names import (
+    ALIAS,
+    FUNCTIONS,
+    alias_columns,
+    expand_dot,
+    parse_effects,
+    split_outside_brackets,
+)
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 1_000_000_000
 INTERCEPT = "Intercept"
 
-_FUNCTIONS = {
-    "abs": np.abs,
-    "as_number": as_number,
-    "asinh": np.arcsinh,
-    "cos": np.cos,
-    "ln": np.log,
-    "log1p": np.log1p,
-    "sin": np.sin,
-    "sqrt": np.sqrt,
-}
-_BUILT_IN = {*TRANSFORMS, *_FUNCTIONS, *keyword.kwlist, "float", "int", "str", "bool"}
-_TOKEN = re.compile(
-    r"""Q\((?P<quote>["'])(?P<called>.*?)(?P=quote)\)
-      | `(?P<ticked>[^`]*)`
-      | "[^"]*" | '[^']*'
-      | \d[\w.]*
-      | (?<![\w.])(?P<name>[^\W\d][\w.]*)(?P<use>\s*\(|\s*=(?!=))?""",
-    re.VERBOSE,
-)
-_ALIAS = re.compile(r"_column\d+_")
-_DOT = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.)\]])\.(?![\w.])""")
 _SHAPE = "Write it as `y ~ x + controls`, and put backticks around an odd column name."
 
 
@@ -76,7 +60,7 @@ class Formula:
     """The user's name for each alias."""
 
     def restore(self, text: str) -> str:
-        return _ALIAS.sub(lambda match: self.aliases.get(match[0], match[0]), text)
+        return ALIAS.sub(lambda match: self.aliases.get(match[0], match[0]), text)
 
     def used_as_labels_only(self, alias: str) -> bool:
         """Whether the column is only ever an effect or inside `C()`, so any text will do."""
@@ -96,11 +80,11 @@ class Formula:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 matrix = terms.get_model_matrix(
-                    data, context=_FUNCTIONS, na_action="ignore", output="numpy"
+                    data, context=FUNCTIONS, na_action="ignore", output="numpy"
                 )
                 spec = matrix.model_spec
                 if new_rows is not None:
-                    matrix = spec.get_model_matrix(new_rows, context=_FUNCTIONS)
+                    matrix = spec.get_model_matrix(new_rows, context=FUNCTIONS)
                 values = np.ascontiguousarray(np.asarray(matrix).T, dtype=float)
         except InputError:
             raise
@@ -124,7 +108,7 @@ class Formula:
 
     def _refuse_many_columns(self, terms: FormulaicFormula, data: pd.DataFrame) -> None:
         def width(factor: str) -> int:
-            alias = _ALIAS.search(factor)
+            alias = ALIAS.search(factor)
             if alias is None:
                 return 1
             column = data[alias[0]]
@@ -146,8 +130,10 @@ def parse_formula(text: str, frame: pd.DataFrame) -> Formula:
         raise InputError(f"The formula is longer than {MAX_FORMULA_LENGTH:,} characters.")
     if text.count("`") % 2:
         raise InputError(f"The formula `{text}` opens a backtick and does not close it.")
-    aliased, aliases = _alias_columns(" ".join(text.splitlines()), frame)
-    main, *extras = (_split(part, "~") for part in _split(aliased, "|"))
+    aliased, aliases = alias_columns(" ".join(text.splitlines()), frame)
+    main, *extras = (
+        split_outside_brackets(part, "~") for part in split_outside_brackets(aliased, "|")
+    )
     shapes = [len(sides) for sides in extras]
     empty = not all(side for sides in (main, *extras) for side in sides)
     if len(main) != 2 or empty or shapes not in ([], [1], [2], [1, 2]):
@@ -157,18 +143,18 @@ def parse_formula(text: str, frame: pd.DataFrame) -> Formula:
         )
     outcome, regressors = main
     # Arithmetic left of the tilde means arithmetic, not a list of terms.
-    if not _ALIAS.fullmatch(outcome) and not re.fullmatch(r"[\w.]+\([^()]*\)|\{.*\}", outcome):
+    if not ALIAS.fullmatch(outcome) and not re.fullmatch(r"[\w.]+\([^()]*\)|\{.*\}", outcome):
         if re.search(r"\+", re.sub(r"\(.*\)", "", outcome)):
             raise InputError(
                 f"The formula `{text}` has several outcomes. Give one, or `I(a + b)` for a sum."
             )
         outcome = outcome if outcome.startswith("I(") else f"I({outcome})"
-    effects = _parse_effects(extras[0][0]) if shapes[:1] == [1] else ()
+    effects = parse_effects(extras[0][0]) if shapes[:1] == [1] else ()
     endogenous, instruments = extras[-1] if shapes[-1:] == [2] else (None, None)
-    if outcome in _split(regressors, "+"):
+    if outcome in split_outside_brackets(regressors, "+"):
         raise InputError(f"The outcome is on both sides of `{text}`. Take it off the right side.")
-    elsewhere = _ALIAS.findall(" ".join([outcome, *(side for sides in extras for side in sides)]))
-    regressors = _expand_dot(regressors, frame, aliases, elsewhere)
+    elsewhere = ALIAS.findall(" ".join([outcome, *(side for sides in extras for side in sides)]))
+    regressors = expand_dot(regressors, frame, aliases, elsewhere)
     return Formula(
         text,
         respell_terms(outcome),
@@ -178,23 +164,6 @@ def parse_formula(text: str, frame: pd.DataFrame) -> Formula:
         instruments and respell_terms(instruments),
         aliases,
     )
-
-
-def _expand_dot(text: str, frame: pd.DataFrame, aliases: dict[str, str], taken: list[str]) -> str:
-    """Write out `.` as the columns with no other role, adding to `aliases` those it lacks."""
-
-    def others(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        known = set(aliases.values())
-        for name in frame.columns:
-            if name not in known:
-                aliases[f"_column{len(aliases)}_"] = name
-        alias_of = {name: alias for alias, name in aliases.items() if alias not in taken}
-        columns = " + ".join(alias_of[name] for name in frame.columns if name in alias_of)
-        return f"({columns or 1})"
-
-    return _DOT.sub(others, text)
 
 
 def _with_numbers(
@@ -218,61 +187,6 @@ def _with_numbers(
     return FormulaicFormula(changed, _ordering="none"), as_written
 
 
-def _alias_columns(text: str, frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
-    alias_of: dict[str, str] = {}
-    for name in frame.columns:
-        if re.search(r"\w\s+\w", name) and re.search(rf"[~+]\s*{re.escape(name)}", f"+{text}"):
-            raise InputError(f"Put backticks around the column name in the formula: `{name}`.")
-
-    def alias(name: str) -> str:
-        return alias_of.setdefault(column_named(frame, name), f"_column{len(alias_of)}_")
-
-    def substitute(token: re.Match[str]) -> str:
-        quoted = token["ticked"] if token["called"] is None else token["called"]
-        if quoted is not None:
-            return alias(quoted)
-        name = token["name"]
-        if name is None:
-            return token[0]
-        if name in frame.columns and not token["use"]:
-            return alias(name)
-        owner, dot, attribute = name.partition(".")
-        if owner in frame.columns and attribute.startswith("dt.") and not token["use"]:
-            return f"I({alias(owner)}.{attribute})"
-        if dot and token["use"] and owner in frame.columns and owner not in _BUILT_IN:
-            return f"{alias(owner)}.{attribute}{token['use']}"
-        return token[0] if token["use"] or owner in _BUILT_IN else alias(name)
-
-    aliased = _TOKEN.sub(substitute, text)
-    return aliased, {alias: name for name, alias in alias_of.items()}
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """Split at each separator that is outside brackets and quotes."""
-    depth, start, parts = 0, 0, []
-    for token in re.finditer(r"\"[^\"]*\"|'[^']*'|\S", text):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if depth == 0 and token[0] == separator:
-            parts.append(text[start : token.start()].strip())
-            start = token.end()
-    return [*parts, text[start:].strip()]
-
-
-def _parse_effects(text: str) -> tuple[tuple[str, ...], ...]:
-    if text == "0":
-        return ()
-    text = re.sub(rf"\bC\(\s*({_ALIAS.pattern})\s*\)", r"\1", text)
-    effects = [
-        tuple(name.strip() for name in re.split(r"[\^:]", effect)) for effect in text.split("+")
-    ]
-    if not all(_ALIAS.fullmatch(name) for effect in effects for name in effect):
-        raise InputError(
-            "Fixed effects must be column names joined by `+`, with `^` for an interaction, "
-            "as in `y ~ x | firm + state^year`."
-        )
-    return tuple(dict.fromkeys(effects))
-
-
 def _refuse_many_terms(part: str) -> None:
     """Count terms without expanding them: `a*b*c*...` doubles with every factor."""
 
@@ -290,7 +204,7 @@ def _refuse_many_terms(part: str) -> None:
     try:
         terms = sum(
             count(ast.parse(term.replace(":", "@").replace("^", "**"), mode="eval").body)
-            for term in _split(part, "+")
+            for term in split_outside_brackets(part, "+")
         )
     except (SyntaxError, RecursionError):
         return  # formulaic reports what is wrong with it.
