@@ -50,7 +50,6 @@ def test_names_and_copies():
     ]
     assert list(encoder.sources) == [0, 0, 1, 1, 1, 2, 3]
     assert list(np.flatnonzero(encoder.is_indicator)) == [1, 2, 3, 4]
-    assert list(np.flatnonzero(encoder.is_date)) == [5]
     assert pickle.loads(pickle.dumps(encoder)) == encoder
     assert Encoder.from_state(json.loads(json.dumps(encoder.state()))) == encoder
 

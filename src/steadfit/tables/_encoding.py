@@ -59,12 +59,6 @@ class Encoder:
         """Marks the features that stand for a level or a gap."""
         return np.array([flag for codec in self.codecs for flag in codec.indicators])
 
-    @property
-    def is_date(self) -> Mask:
-        """Marks the features that count days since 1970."""
-        dated = np.array([codec.kind == "date" for codec in self.codecs])
-        return dated[self.sources] & ~self.is_indicator
-
     def transform(
         self, X: Any, *, keep_float32: bool = False, owner: str = "Encoder"
     ) -> np.ndarray:
