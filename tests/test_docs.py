@@ -6,21 +6,28 @@ import pytest
 import steadfit
 
 ROOT = Path(__file__).parent.parent
-GUIDES = ["describe", "influence", "kernel", "rules", "shift", "subgroups", "together"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page.stem: "\n".join(blocks)
+    for page in PAGES
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
-@pytest.mark.parametrize("guide", GUIDES)
-def test_the_examples_run(guide, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / f"{guide}.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+    monkeypatch.setenv("STEADFIT_CACHE", str(tmp_path / "cache"))
+    exec(EXAMPLES[page], {})
+
+
+def test_each_method_has_a_worked_example():
+    assert {"influence", "rules", "shift", "subgroups", "together"} <= set(EXAMPLES)
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         for link in re.findall(r"\]\(([\w./-]+\.(?:md|png))", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
 

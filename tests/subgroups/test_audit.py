@@ -45,7 +45,7 @@ def test_the_hidden_minority_is_discovered_and_repaired(audited):
     assert worst.repaired_accuracy > worst.accuracy + 0.15
     assert result.accuracy == np.mean(before == y)
     assert result.cost_interval[0] < result.cost < result.cost_interval[1]
-    assert "The repair takes average accuracy" in repr(result)
+    assert "The repair takes overall accuracy" in repr(result)
 
 
 def test_a_group_of_five_has_its_size_and_interval():

@@ -123,11 +123,6 @@ class Scatter:
     """Whether `y` is the working outcome of a logit or Poisson fit."""
 
 
-# The names under which `_distributed` imports these two.
-_Curve = Curve
-_Scatter = Scatter
-
-
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class AuditResult(Displayable):
     """An estimate, and the fewest rows found that overturn it."""

@@ -71,7 +71,8 @@ def _answer(result: ShiftResult) -> str:
             f"{words.number(result.mean)} "
             f"({level} interval {words.interval(result.mean_interval)})."
         )
-    most = np.argmax(np.abs(result.proportions - result.old_proportions))
+    # Two classes move equally, and rounding should not choose between them.
+    most = np.argmax(np.abs(result.proportions - result.old_proportions).round(9))
     low, high = result.intervals[most]
     return (
         f"{opening}: the share of {words.quoted(result.classes[most])} was "

@@ -19,10 +19,6 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
 def quoted(name: object) -> str:
     """A name between backticks, doubled as in Markdown if it holds some itself."""
     return f"`` {name} ``" if "`" in str(name) else f"`{name}`"

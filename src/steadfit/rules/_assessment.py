@@ -8,7 +8,7 @@ import numpy as np
 from steadfit._core.types import Floats
 from steadfit.rules._descriptions import describe_rules
 from steadfit.rules._diagnostics import errors_by_rule, stability_and_fidelity, usual_ranges
-from steadfit.rules._result import RulesResult, _Sample
+from steadfit.rules._result import RulesResult, Sample
 from steadfit.rules._rule_set import Data, RuleSet
 from steadfit.rules._scaling import Scaling
 from steadfit.tables._encoding import Encoder
@@ -69,5 +69,5 @@ def assess_rules(
         warnings=doubts,
         settings=settings,
         _descriptions=describe_rules(encoder, raw, routes, shares),
-        _sample=_Sample(raw[some[:_ROWS_PICTURED]], routes[some[:_ROWS_PICTURED]]),
+        _sample=Sample(raw[some[:_ROWS_PICTURED]], routes[some[:_ROWS_PICTURED]]),
     )

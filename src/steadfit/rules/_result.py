@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
+class Sample:
     """Some training rows, for pictures. Model files leave them out."""
 
     features: Floats
@@ -53,7 +53,7 @@ class RulesResult(Displayable):
     warnings: list[str]
     settings: Mapping[str, Any]
     _descriptions: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
-    _sample: _Sample | None = None
+    _sample: Sample | None = None
 
     @property
     def description(self) -> list[Description | None]:

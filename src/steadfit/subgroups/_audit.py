@@ -75,7 +75,7 @@ def audit_subgroups(
     is_discovery = np.zeros(len(codes), dtype=bool)
     is_discovery[np.lexsort([rng.random(len(codes)), codes])[::2]] = True
     discovered = [
-        scorer.subgroup(f"{classes[found.code]} #{place}", found.code, found.rows, ~is_discovery)
+        scorer.subgroup(f" #{place}", found.code, found.rows, ~is_discovery)
         for place, found in enumerate(
             discover(points, codes, before, is_discovery, max_groups, seed), start=1
         )
@@ -138,7 +138,7 @@ class _Scorer:
     after: Mask | None
     alpha: float
 
-    def subgroup(self, name: str, code: int, rows: Ints, is_scored: Mask) -> Subgroup:
+    def subgroup(self, suffix: str, code: int, rows: Ints, is_scored: Mask) -> Subgroup:
         scored = rows[is_scored[rows]]
         offsets = self.points[rows] - self.points[rows].mean(axis=0)
         nearest = np.argsort(np.einsum("np,np->n", offsets, offsets), kind="stable")
@@ -147,7 +147,7 @@ class _Scorer:
             return wilson_interval(int(is_right[scored].sum()), len(scored), self.alpha)
 
         return Subgroup(
-            name=name,
+            name=_named("class", self.classes[code]) + suffix,
             label=self.classes[code],
             size=len(scored),
             rows=rows,
@@ -168,10 +168,16 @@ class _Scorer:
             )
         everyone = np.ones(len(codes), dtype=bool)
         found = [
-            self.subgroup(f"{self.classes[code]}, {names[group]}", code, rows, everyone)
+            self.subgroup(f", {_named('group', names[group])}", code, rows, everyone)
             for (code, group), rows in cells.items()
         ]
         return sorted(found, key=lambda group: group.accuracy)
+
+
+def _named(kind: str, label: Any) -> str:
+    """A code such as 0 or True says nothing by itself."""
+    is_word = any(map(str.isalpha, str(label))) and str(label) not in ("True", "False")
+    return str(label) if is_word else f"{kind} {label}"
 
 
 def _is_right(predictions: Any, classes: np.ndarray, codes: Ints) -> Mask:

@@ -20,7 +20,7 @@ from steadfit.influence._distributed._table import PartitionedTable
 from steadfit.influence._models._fit import Estimate
 from steadfit.influence._options import Options
 from steadfit.influence._quantity import choose_quantity
-from steadfit.influence._result import AuditResult, Finding, Move, _Curve, _Scatter
+from steadfit.influence._result import AuditResult, Curve, Finding, Move, Scatter
 from steadfit.influence._search._goal import Goal
 from steadfit.influence._sources import Request
 from steadfit.tables._dropped import RowRecord
@@ -188,16 +188,16 @@ def _finding(best: Confirmed | None, options: Options, limit: int) -> Finding:
     )
 
 
-def _curve(estimate: Estimate, confirmed: list[Confirmed], options: Options) -> _Curve:
+def _curve(estimate: Estimate, confirmed: list[Confirmed], options: Options) -> Curve:
     side = -1 if estimate.value < options.threshold else 1
     towards = [each for each in confirmed if side * (each.estimate.value - estimate.value) < 0]
     points = {0: estimate} | {len(each.rows): each.estimate for each in towards}
     sizes = sorted(points)
     lower, upper = np.array([points[size].interval(options.alpha) for size in sizes]).T
-    return _Curve(np.array(sizes), np.array([points[size].value for size in sizes]), lower, upper)
+    return Curve(np.array(sizes), np.array([points[size].value for size in sizes]), lower, upper)
 
 
-def _scatter(investigation: Investigation, confirmed: list[Confirmed]) -> _Scatter:
+def _scatter(investigation: Investigation, confirmed: list[Confirmed]) -> Scatter:
     """Some of the sample, whose positions are not known, and some of the first set."""
     z = investigation.sample[:, :: -(-investigation.sample.shape[1] // _POINTS_DRAWN)]
     rows = np.full(z.shape[1], -1)
@@ -206,4 +206,4 @@ def _scatter(investigation: Investigation, confirmed: list[Confirmed]) -> _Scatt
         z, rows = np.hstack([z, first.z[:, ::step]]), np.append(rows, first.rows[::step])
     solution, unweighted = investigation.solution, z / z[0]
     x = solution.x @ unweighted
-    return _Scatter(rows, x, solution.residual @ unweighted + solution.value * x)
+    return Scatter(rows, x, solution.residual @ unweighted + solution.value * x)

@@ -21,9 +21,8 @@ STRENGTHS = (0.0, 0.3, 0.6, 0.9, 1.2, 1.35, 1.5, 1.65, 1.8, 2.1)
 GROUP_STRENGTHS = (1.0, 0.5, 0.0)
 # A correction may cost the most of: this much balanced accuracy, this share of the error, and a
 # quarter of the discovered groups' gain.
-ACCURACY_BUDGET = 0.017
+ACCURACY_BUDGET = 0.013
 ERROR_BUDGET = 0.1
-HARM_BUDGET = 0.013
 SHARPNESSES = (0.15, 0.5, 1.5, 4.5)
 N_LANDMARKS = 600
 
@@ -134,7 +133,7 @@ def choose_strength(trial: Trial, emphases: list[Emphasis], penalty: float) -> f
         too_dear = recalls.mean() - now.mean() > budget
         # The worst class may bear the cost of all classes, and no more.
         too_dear |= recalls.min() - now.min() > len(recalls) * budget
-        if too_dear or gain < -HARM_BUDGET:
+        if too_dear or gain < -ACCURACY_BUDGET:
             break
         chosen = strength
     return chosen

@@ -56,10 +56,10 @@ def kernel_space(features: np.ndarray, landmarks: np.ndarray, sharpness: float) 
 
 
 def row_shapes(space: Space, features: np.ndarray) -> np.ndarray:
-    """Embeddings without their length and their spikes, on the leading axes of a linear space.
+    """Embeddings without their length, on the leading axes of a linear space.
 
-    Both make a typical row look like a minority's. Columns count from their least value, in their
-    own spread, so that units do not matter. Centred, with variances that sum to one.
+    A short row has low margins, and would pass for a minority's. Columns count from their least
+    value, in their own spread, so that units do not matter. The variances sum to one.
     """
     assert space.basis is not None
     axes = space.basis[:, :SHAPE_WIDTH].astype(np.float32)
@@ -67,7 +67,7 @@ def row_shapes(space: Space, features: np.ndarray) -> np.ndarray:
     least = features.min(axis=0)
     for block in row_blocks(len(features)):
         rows = ((features[block] - least) * space.scale).astype(np.float32)
-        shapes[block] = normalize(np.sqrt(rows)) @ axes
+        shapes[block] = normalize(rows) @ axes
     shapes = normalize(shapes - shapes.mean(axis=0))
     shapes -= shapes.mean(axis=0)
     return shapes / max(float(shapes.var(axis=0).sum()) ** 0.5, 1e-12)
