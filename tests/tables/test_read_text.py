@@ -181,6 +181,11 @@ def test_missing_spellings(load):
     assert frame["iso"].iloc[0] == "NA"
 
 
+def test_a_spreadsheets_error_cells_are_missing(load):
+    frame = load("y,x\n1.5,1\n#DIV/0!,2\n#VALUE!,3\n2,#REF!\n")
+    np.testing.assert_array_equal(frame, [[1.5, 1], [np.nan, 2], [np.nan, 3], [2, np.nan]])
+
+
 def test_booleans(load):
     frame = load("a,b\nTRUE,true\nFalse,\n")
     assert frame["a"].dtype == bool
