@@ -84,7 +84,13 @@ def audit_rule(
 
 
 def audit_under_shift(
-    formula: str, data: Any, new: Any, *, features: Sequence[str] | None = None, **options: Any
+    formula: str,
+    data: Any,
+    new: Any,
+    *,
+    features: Sequence[str] | None = None,
+    outcome: str = "auto",
+    **options: Any,
 ) -> AuditResult:
     """Audit an estimate as it would be in a new population whose outcome mix has changed.
 
@@ -92,6 +98,7 @@ def audit_under_shift(
         formula, data: The regression and its labelled rows.
         new: Unlabelled rows from the new population.
         features: The columns from which to estimate the new mix. By default, the formula's.
+        outcome: "classes" or "continuous", as for `estimate_target_shift`.
         options: Those of `audit`. `weights` multiply the estimated ones, and `where` filters
             `data` only.
     """
@@ -103,7 +110,7 @@ def audit_under_shift(
     if not isinstance(formula, str):
         raise InputError("Under a shift the regression is refitted. Give a formula, not a model.")
     frame, own = as_frame(data), options.pop("weights", None)
-    outcome, others = _columns_of(formula, frame)
+    target, others = _columns_of(formula, frame)
     if not (features or others):
         raise InputError("Name the `features` from which to estimate the new mix.")
     # A row outside the estimate is outside the fit too, and is counted under its own reason.
@@ -111,13 +118,15 @@ def audit_under_shift(
     if own is not None:
         column = row_values(own, frame, "weights")
         weights *= numeric_column(column.to_frame(str(column.name)), str(column.name))
-    table = prepare(frame, outcome, features=features or others, where=options.get("where"))
+    table = prepare(frame, target, features=features or others, where=options.get("where"))
     shared = {name: options[name] for name in options.keys() & {"random_state", "progress"}}
-    shift = estimate_target_shift(table.features, table.typed_target(), new, **shared)
+    shift = estimate_target_shift(
+        table.features, table.typed_target(), new, outcome=outcome, **shared
+    )
     weights[table.record.kept] *= shift.weights
     result = audit(formula, frame, weights=pd.Series(weights, frame.index), **options)
     caveat = (
-        f"Rows are weighted to the new mix of `{outcome}` (W = {shift.weight_bound:.3g}). "
+        f"Rows are weighted to the new mix of `{target}` (W = {shift.weight_bound:.3g}). "
         "The weights are estimates and are held fixed: neither a removal nor the standard errors "
         "reflect their uncertainty."
     )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from itertools import pairwise
 
 import numpy as np
@@ -192,40 +191,3 @@ def test_a_killed_worker_changes_nothing(screened, tmp_path):
         result = steadfit.audit("y ~ x + z", source, k=40)
     assert len(calls.read_text()) > 3
     assert_same(result, expected, FINDINGS + MOVES)
-
-
-def test_small_parquet_files_give_the_audit_in_memory(tmp_path, capsys):
-    from steadfit.cli._influence import influence
-    from steadfit.cli._options import OutputFlags
-
-    frame = table().iloc[:600].reset_index(drop=True)
-    for number, (start, end) in enumerate(pairwise([0, 250, 250, 600])):
-        frame.iloc[start:end].to_parquet(tmp_path / f"part{number}.parquet", index=False)
-    with distributed.LocalCluster(
-        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp", dashboard_address=None
-    ) as cluster:
-        influence(
-            tmp_path / "*.parquet",
-            "y ~ x + z",
-            findings=["sign_flip"],
-            scheduler=cluster.scheduler_address,
-            output=OutputFlags(json=True),
-        )
-    printed = json.loads(capsys.readouterr().out)["sign_flip"]
-    expected = steadfit.audit("y ~ x + z", frame, findings="sign_flip").sign_flip
-    assert printed["rows"] == expected.rows.tolist()
-    assert printed["lower_bound"] == expected.lower_bound
-
-
-def test_missing_files_and_missing_extra(tmp_path, monkeypatch):
-    from steadfit.influence._distributed._cluster import parquet_on_cluster
-
-    pattern = str(tmp_path / "*.parquet")
-    with pytest.raises(InputError, match="Parquet"), parquet_on_cluster(pattern, "local"):
-        pass
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with (
-        pytest.raises(InputError, match=r"steadfit\[distributed\]"),
-        parquet_on_cluster(pattern, "local"),
-    ):
-        pass

@@ -15,7 +15,7 @@ from sklearn.datasets import load_sample_image
 
 from steadfit._core.errors import DataWarning, InputError
 from steadfit.storage._tree import pack, unpack
-from steadfit.subgroups._backbones import Embedder, _checkpoint, _networks
+from steadfit.subgroups._backbones import Embedder, _networks
 
 TEXTS = ["A dog runs through the park.", "A puppy is playing outside.", "Interest rates rose."]
 
@@ -218,8 +218,8 @@ def test_wrong_kinds_pickled_weights_and_missing_folders_are_refused(local_model
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(_checkpoint, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r'pip install "\.\[backbones\]"'):
+    monkeypatch.setattr("steadfit._core.extras.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install "steadfit\[backbones\]"'):
         Embedder("text").embed(TEXTS)
 
 

@@ -1,6 +1,7 @@
 """`steadfit influence`."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from glob import glob
 from pathlib import Path
@@ -47,8 +48,9 @@ def influence(
     seed: Seed = 0,
     where: Where = None,
     shift: Shift = None,
+    outcome: Literal["auto", "classes", "continuous"] = "auto",
     model: Path | None = None,
-    rule: int = 0,
+    rule: int | None = None,
     scheduler: str | None = None,
     rows: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     table: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
@@ -96,10 +98,12 @@ def influence(
     scheduler
         Run on Dask: a scheduler's address, or local to start a cluster here. DATA is then
         Parquet, and may be a quoted pattern such as "data/*.parquet".
+    outcome
+        With --shift: whether the outcome is classes or continuous.
     model
         In place of FORMULA, a file saved by `rules`: audit one rule, with its rows held fixed.
     rule
-        That rule's number.
+        That rule's number; by default 0.
     rows
         Write the rows of each finding, with their own columns, to this CSV file.
     table
@@ -113,25 +117,30 @@ def influence(
         )
     if sum(each is not None for each in (shift, model, scheduler)) > 1:
         raise InputError("Give only one of --shift, --model and --scheduler.")
-    if scheduler is not None and reading != DETECT_FORMAT:
+    if scheduler is not None and replace(reading, exact_labels=False) != DETECT_FORMAT:
         raise InputError("--scheduler reads Parquet, which needs no flags for reading. Drop them.")
+    if rule is not None and model is None:
+        raise InputError("--rule picks a rule of a saved model. Name its file with --model.")
+    if outcome != "auto" and shift is None:
+        raise InputError("--outcome describes the outcome whose mix shifts. Give --shift too.")
     if table is not None and table.suffix.lower() not in (".tex", ".md", ".csv"):
         raise InputError("--table writes a .tex, .md or .csv file. Use one of these endings.")
     if any("=" not in pair for pair in at or ()):
         raise InputError("--at takes COLUMN=VALUE, as in --at age=40.")
 
     from steadfit.influence import AuditTable
-    from steadfit.influence._distributed._cluster import parquet_on_cluster
     from steadfit.report._influence import influential_rows
     from steadfit.tables._export import csv_text
 
     with gathered_warnings() as warnings, progress_bar() as progress, ExitStack() as stack:
         if scheduler is None:
-            frame = read(data, reading)
+            frame, parquet = read(data, reading), None
         else:
-            frame = stack.enter_context(parquet_on_cluster(str(data), scheduler))
+            labels_in = "" if reading.exact_labels else f"{formula} {where or ''}"
+            frame, parquet = _on_cluster(str(data), scheduler, labels_in, stack)
+        new = read(shift, reading) if shift else None
         audit = partial(
-            _auditor(formula, frame, read(shift, reading) if shift else None, model, rule),
+            _auditor(formula, frame, new, outcome, model, rule or 0),
             at=dict(pair.split("=", 1) for pair in at) if at else None,
             family=family,
             controls=controls,
@@ -150,7 +159,10 @@ def influence(
             progress=progress,
         )
         audits = AuditTable(tuple(audit(term=each) for each in term) if term else (audit(),))
-    files = {} if rows is None else {rows: csv_text(influential_rows(audits.results))}
+    files = {}
+    if rows is not None:
+        locate = parquet.locate if parquet else None
+        files[rows] = csv_text(influential_rows(audits.results, locate))
     if table is not None:
         writers = {
             ".tex": audits.to_latex,
@@ -162,12 +174,25 @@ def influence(
     deliver(summary.with_input(read_settings(data, reading), warnings), output, files)
 
 
-def _auditor(formula: str | None, frame: Any, new: Any, model: Path | None, rule: int) -> Any:
+def _on_cluster(pattern: str, scheduler: str, labels_in: str, stack: ExitStack) -> tuple[Any, Any]:
+    """The Dask frame and its files. The cluster stays open as long as `stack`."""
+    from steadfit.influence._distributed._cluster import client_of
+
+    stack.enter_context(client_of(scheduler))
+    from steadfit.influence._distributed._files import ParquetFiles, with_labels_unified
+
+    parquet = ParquetFiles.matching(pattern)
+    return with_labels_unified(parquet.frame(), labels_in), parquet
+
+
+def _auditor(
+    formula: str | None, frame: Any, new: Any, outcome: str, model: Path | None, rule: int
+) -> Any:
     """The kind of audit that the flags ask for, waiting for its options."""
     import steadfit
 
     if model is not None:
         return partial(steadfit.audit_rule, steadfit.load(model), frame, rule)
     if new is not None:
-        return partial(steadfit.audit_under_shift, str(formula), frame, new)
+        return partial(steadfit.audit_under_shift, str(formula), frame, new, outcome=outcome)
     return partial(steadfit.audit, formula, frame)

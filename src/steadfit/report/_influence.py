@@ -23,7 +23,7 @@ from steadfit.report._influence_sentences import (
     threshold,
 )
 from steadfit.report._json import public_fields
-from steadfit.report._rows import file_rows_at, rows_frame, rows_table
+from steadfit.report._rows import Locate, file_rows_at, rows_frame, rows_table
 from steadfit.report._summary import Block, Column, Paragraph, Section, Summary, Table, columns_of
 
 if TYPE_CHECKING:
@@ -62,14 +62,14 @@ def summarize(result: AuditResult) -> Summary:
     )
 
 
-def influential_rows(results: Sequence[AuditResult]) -> pd.DataFrame:
+def influential_rows(results: Sequence[AuditResult], locate: Locate | None = None) -> pd.DataFrame:
     """The rows of every finding of audits on one table, with their own columns."""
     sets = {
         name if len(results) == 1 else f"{name}: {result.term}": removal.rows
         for result in results
         for name, removal in removals(result).items()
     }
-    return rows_frame(results[0]._data, sets)
+    return rows_frame(results[0]._data, sets, locate)
 
 
 def _model(result: AuditResult) -> str:

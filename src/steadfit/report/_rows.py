@@ -1,7 +1,7 @@
 """Rows of the user's own table, for reading and for export."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from steadfit.tables._messages import shortened
 
 _MAX_ROWS = 200
 _MAX_COLUMNS = 30
+# Columns that say where rows stand, when the table came from several files.
+Locate = Callable[[Ints], dict[str, np.ndarray]]
+
 _MAX_CHARACTERS = 60
 
 
@@ -52,11 +55,14 @@ def rows_table(
     )
 
 
-def rows_frame(data: pd.DataFrame, sets: Mapping[str, Ints]) -> pd.DataFrame:
+def rows_frame(
+    data: pd.DataFrame, sets: Mapping[str, Ints], locate: Locate | None = None
+) -> pd.DataFrame:
     """Each row that is in any set: where it is, a 0/1 column per set, then its own columns."""
     rows = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *sets.values()]))
     numbers = file_rows_at(data, rows)
-    added = {"row": rows} if numbers is None else {"file_row": numbers, "row": rows}
+    added = locate(rows) if locate else {} if numbers is None else {"file_row": numbers}
+    added["row"] = rows
     added |= {name: np.isin(rows, members).astype(np.intp) for name, members in sets.items()}
 
     # Stata, SPSS and SQL tools would merge names that differ only in case.

@@ -56,6 +56,8 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         reason = str(error)
     except FileNotFoundError as error:
         cause, reason = error, "there is no such file. Check its name and folder."
+        if "*" in str(path):
+            reason += " A pattern of Parquet files needs `influence --scheduler local`."
     except IsADirectoryError as error:
         cause, reason = error, "it is a folder. Name a file inside it."
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:

@@ -1,39 +1,30 @@
-"""Parquet files as a Dask frame, on a cluster that is already running or on a local one."""
+"""A client of a Dask cluster that is already running, or of a local one."""
 
 import logging
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from steadfit._core.errors import InputError
+from steadfit._core.extras import require_extra
 
 
 @contextmanager
-def parquet_on_cluster(pattern: str, scheduler: str) -> Iterator[Any]:
-    """The files that match `pattern`, while a client of `scheduler` is Dask's default."""
-    try:
-        import dask.dataframe as dd
-        from distributed import Client, LocalCluster
-    except ImportError as error:
-        raise InputError(
-            '--scheduler needs Dask. Install it with: pip install "steadfit[distributed]"'
-        ) from error
-    try:
-        frame = dd.read_parquet(pattern)
-    except (OSError, ValueError, IndexError) as error:
-        cause = str(error).partition("\n")[0].removeprefix("An error occurred while calling ")
-        raise InputError(
-            f"Cannot read {pattern} as Parquet ({cause}). With --scheduler, DATA is a Parquet "
-            'file, a folder of them, or a quoted pattern such as "data/*.parquet".'
-        ) from error
-    if not len(frame.columns):
-        raise InputError(f"No Parquet file matches {pattern}. Check the path.")
+def client_of(scheduler: str) -> Iterator[None]:
+    """While this is open, `scheduler` (an address, or "local") is Dask's default."""
+    require_extra("distributed", "--scheduler", ["dask", "distributed", "pyarrow"])
+    from distributed import Client, LocalCluster
+
     with ExitStack() as stack:
         address: Any = scheduler
         if scheduler == "local":
-            address = stack.enter_context(
-                LocalCluster(host="127.0.0.1", dashboard_address=None, silence_logs=logging.ERROR)
-            )
+            with _deaf_to_ctrl_c():
+                cluster = LocalCluster(
+                    host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL
+                )
+                address = stack.enter_context(cluster)
         try:
             stack.enter_context(Client(address))
         except (OSError, ValueError) as error:
@@ -41,4 +32,22 @@ def parquet_on_cluster(pattern: str, scheduler: str) -> Iterator[Any]:
                 f"Cannot reach a Dask scheduler at {scheduler}. Give the address that "
                 "`dask scheduler` prints, or `--scheduler local`."
             ) from error
-        yield frame
+        try:
+            yield
+        except KeyboardInterrupt:
+            # Each result that was still awaited would be logged with a traceback.
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+            raise
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start now inherit this, and leave it to the command to stop them quietly."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -42,7 +42,7 @@ class PartitionedTable:
         stored = dict(zip(self.schema.columns, frame.columns, strict=True))
         self._frame = frame
         read = dict.fromkeys(used if where is None else used + filter_columns(self.schema, where))
-        self._partitions = frame[[stored[name] for name in read]].to_delayed()
+        self._partitions = _partitions_of(frame[[stored[name] for name in read]])
 
         plain = plain_columns(formula, frame._meta.rename(columns=str))
         examples = pd.DataFrame(1.0, index=[0], columns=used)
@@ -107,7 +107,7 @@ class PartitionedTable:
         pieces = [np.split(rows, rows.searchsorted(self.offsets[1:-1])) for rows in removals]
         tasks = []
         for partition, part, *own in zip(
-            self._frame.to_delayed(), self._parts, *pieces, strict=True
+            _partitions_of(self._frame), self._parts, *pieces, strict=True
         ):
             # The narrowest type keeps the graph small.
             kind = np.result_type(np.int32, np.min_scalar_type(-part.n_rows - 1))
@@ -115,6 +115,11 @@ class PartitionedTable:
         sums, rows = zip(*dask.compute(*tasks), strict=True)
         totals = [sum(each[1:], each[0]) for each in zip(*sums, strict=True)]
         return totals, pd.concat([each for each in rows if len(each)])
+
+
+def _partitions_of(frame: Any) -> list[Any]:
+    """Reads only the frame's columns. Dask's full optimiser would also merge partitions."""
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def _reduce(results: list[Any], merge: Callable[[Any], Any]) -> Any:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from steadfit._core.errors import InputError
+from steadfit._core.extras import require_extra
 
 _FILES = [
     *("config.json", "preprocessor_config.json", "model*.safetensors", "model*.index.json"),
@@ -40,11 +40,7 @@ class Checkpoint:
 
 
 def find_checkpoint(model: str, revision: str | None) -> Checkpoint:
-    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
-        raise InputError(
-            f"Embedding images or text needs the extra `backbones` ({' and '.join(missing)} "
-            'not found). In Steadfit\'s folder, run: pip install ".[backbones]"'
-        )
+    require_extra("backbones", "Embedding images or text", ["torch", "transformers"])
     is_path = model.startswith((".", "~")) or Path(model).is_absolute() or Path(model).is_dir()
     checkpoint = _on_disk(model, revision) if is_path else _on_hub(model, revision)
     _require_plain_data(checkpoint)
