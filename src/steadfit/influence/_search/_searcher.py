@@ -56,7 +56,10 @@ class Searcher:
 
     def polish(self, goal: Goal, stage: str, best: Candidate) -> Candidate:
         """Swap units to clear the goal by more, so that the set does not depend on the route."""
-        if not self._has_updates:
+        # Where refits are slow, only a model that also runs on Dask is worth it: both must agree.
+        problem = self._model.problem
+        is_plain = not problem.effects and not problem.clusters
+        if not self._has_updates or not (is_plain or self._budget >= 24):
             return best
         refitter = self._refitter(goal, stage)
         state = refitter.visit(best.removed)
