@@ -14,10 +14,11 @@ from scipy.special import softmax
 
 from benchmarks.subgroup_cases import Case
 from benchmarks.subgroups_regimes import REGIMES
+from steadfit.subgroups._cells import cell_codes
 from steadfit.subgroups._dpe import PRESETS, DpeHead, DpeSettings, train_dpe
 from steadfit.subgroups._dpe._descent import descend
 from steadfit.subgroups._dpe._rows import embed_rows
-from steadfit.subgroups._dpe._sampling import balanced_subset, cell_codes, shuffled_batches
+from steadfit.subgroups._dpe._sampling import balanced_subset, shuffled_batches
 from steadfit.subgroups._dpe._selection import best_epoch
 
 AUTHORS = PRESETS["authors"]

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from steadfit._core.errors import AssumptionWarning, ConvergenceError, InputError
+from steadfit.subgroups._cells import cell_codes
 from steadfit.subgroups._dpe import PRESETS, DpeHead, _rows, train_dpe
 from steadfit.subgroups._dpe._descent import train_member
-from steadfit.subgroups._dpe._sampling import balanced_subset, cell_codes, shuffled_batches
+from steadfit.subgroups._dpe._sampling import balanced_subset, shuffled_batches
 from steadfit.subgroups._dpe._selection import best_epoch
 
 AUTHORS = PRESETS["authors"]

@@ -11,7 +11,7 @@ from steadfit._core.threads import blas_threads_for
 from steadfit._core.types import Progress, no_progress
 from steadfit.influence._findings import Investigation
 from steadfit.influence._options import Options
-from steadfit.influence._presentation import Presenter
+from steadfit.influence._presentation import Presenter, figures, redundant_columns_note
 from steadfit.influence._result import AuditResult, Move
 from steadfit.influence._setup import Setup, doubts
 from steadfit.influence._sources import Request, Source, from_fitted, from_formula
@@ -146,7 +146,7 @@ def _investigate(source: Source, options: Options, progress: Progress) -> AuditR
         outcome=design.outcome_name,
         term=setup.quantity.name,
         estimator=setup.estimator,
-        **presenter.figures(setup.fit.estimate),
+        **figures(setup.fit.estimate, options.alpha, options.threshold),
         alpha=options.alpha,
         vcov=problem.vcov,
         n_clusters=setup.fit.estimate.n_clusters,
@@ -181,10 +181,7 @@ def _investigate(source: Source, options: Options, progress: Progress) -> AuditR
 
 def _warn(setup: Setup) -> tuple[str, ...]:
     dropped_rows = setup.design.record.warn()
-    left_out = []
-    if setup.dropped_columns:
-        names = ", ".join(f"`{name}`" for name in setup.dropped_columns)
-        left_out.append(f"Redundant columns left out: {names}.")
+    left_out = [redundant_columns_note(setup.dropped_columns)] if setup.dropped_columns else []
     doubtful = doubts(setup)
     for category, messages in ((DataWarning, left_out), (AssumptionWarning, doubtful)):
         for message in messages:

@@ -1,5 +1,6 @@
 """From sets of units and their refits to results that speak of the user's own rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +17,26 @@ from steadfit.influence._search._state import Candidate, refit
 from steadfit.influence._setup import Setup
 
 _SECONDS_FOR_CURVE = 0.3
+
+
+def figures(estimate: Estimate, alpha: float, null: float) -> dict[str, Any]:
+    return {
+        "estimate": estimate.value,
+        "std_error": estimate.std_error,
+        "p_value": estimate.p_value(null),
+        "conf_int": estimate.interval(alpha),
+        "n_obs": estimate.n_obs,
+    }
+
+
+def no_move_error(term: str) -> InputError:
+    return InputError(
+        f"No removal of that size was found that leaves `{term}` identified. Choose a smaller k."
+    )
+
+
+def redundant_columns_note(names: Sequence[str]) -> str:
+    return f"Redundant columns left out: {', '.join(f'`{name}`' for name in names)}."
 
 
 @dataclass(frozen=True)
@@ -39,25 +60,13 @@ class Presenter:
     def move(self, verdict: Verdict, direction: Literal["decrease", "increase"]) -> Move:
         best = verdict.best
         if best is None:
-            raise InputError(
-                f"No removal of that size was found that leaves `{self.setup.quantity.name}` "
-                "identified. Choose a smaller k."
-            )
+            raise no_move_error(self.setup.quantity.name)
         return Move(
             **self._removal(verdict),
             direction=direction,
             change=best.estimate.value - self.setup.fit.estimate.value,
             is_optimal=bool(verdict.certificate.method) or self._is_best_row(best, direction),
         )
-
-    def figures(self, estimate: Estimate) -> dict[str, Any]:
-        return {
-            "estimate": estimate.value,
-            "std_error": estimate.std_error,
-            "p_value": estimate.p_value(self.null),
-            "conf_int": estimate.interval(self.alpha),
-            "n_obs": estimate.n_obs,
-        }
 
     def scatter(self) -> Scatter:
         is_on_link_scale = self.setup.fit.linear.means is not None
@@ -137,5 +146,5 @@ class Presenter:
             "labels": self.index[rows].tolist(),
             "units": pd.Index(design.units.labels)[best.removed].tolist() if design.units else None,
             "notes": notes,
-            **self.figures(best.estimate),
+            **figures(best.estimate, self.alpha, self.null),
         }

@@ -60,8 +60,11 @@ def rows_frame(
 ) -> pd.DataFrame:
     """Each row that is in any set: where it is, a 0/1 column per set, then its own columns."""
     rows = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *sets.values()]))
-    numbers = file_rows_at(data, rows)
-    added = locate(rows) if locate else {} if numbers is None else {"file_row": numbers}
+    added = {}
+    if locate:
+        added = locate(rows)
+    elif (numbers := file_rows_at(data, rows)) is not None:
+        added = {"file_row": numbers}
     added["row"] = rows
     added |= {name: np.isin(rows, members).astype(np.intp) for name, members in sets.items()}
 

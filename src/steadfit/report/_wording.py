@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from steadfit.tables._messages import first_few
+
 UNDEFINED = "n/a"
 
 # Control codes can drive a terminal, direction overrides can reorder the text around them,
@@ -25,8 +27,7 @@ def quoted(name: object) -> str:
 
 
 def listed(names: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(map(quoted, names[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    return first_few([quoted(name) for name in names], most)
 
 
 def counted(count: int, noun: str) -> str:

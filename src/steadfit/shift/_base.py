@@ -110,7 +110,8 @@ class KernelEstimator(TableEstimator, ABC):
         nor the error of the fit under known weights.
         """
         require_fraction("level", level)
-        return self._interval(self._scaled(X), level)
+        rows = self._scaled(X)
+        return self._interval(rows, self._function(rows), level)
 
     @abstractmethod
     def _targets(self, y: Any, n_rows: int) -> Floats:
@@ -127,13 +128,12 @@ class KernelEstimator(TableEstimator, ABC):
         rows = self._scaled(X)
         return self._function(rows)
 
-    def _interval(self, rows: Floats, level: float) -> Floats:
+    def _interval(self, rows: Floats, values: Floats, level: float) -> Floats:
         if self._changes is None:
             raise InputError(
                 "This model's weights were not estimated, so they have no uncertainty. "
                 "Fit it with `X_new` or `shift`."
             )
-        values = self._function(rows)
         n_draws = len(self._changes.intercept) // values.shape[1]
         changes = self._changes(rows).reshape(*values.shape, n_draws)
         margins = stdtrit(n_draws, (1 + level) / 2) * np.sqrt((changes**2).mean(axis=2))

@@ -48,9 +48,10 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
     def _prediction_columns(self, X: Any) -> dict[str, Any]:
         # Encoded once, so that a warning about these rows is given and counted once.
         rows = self._scaled(X)
-        columns = {"prediction": self._function(rows)[:, 0]}
+        values = self._function(rows)
+        columns = {"prediction": values[:, 0]}
         if self._changes is not None:
-            columns["lower"], columns["upper"] = self._interval(rows, DEFAULT_LEVEL).T
+            columns["lower"], columns["upper"] = self._interval(rows, values, DEFAULT_LEVEL).T
         return columns
 
 

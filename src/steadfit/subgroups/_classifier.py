@@ -19,6 +19,7 @@ from steadfit._core.progress import reporting
 from steadfit._core.types import Floats, Ints, Progress
 from steadfit.subgroups._adaptive import AdaptiveHead, train_adaptive
 from steadfit.subgroups._dpe import PRESETS, DpeHead, train_dpe
+from steadfit.subgroups._dpe._rows import unit_length
 from steadfit.subgroups._head import Head
 from steadfit.tables._encoding import as_table
 from steadfit.tables._estimator import TableEstimator, class_target, probability_columns
@@ -144,8 +145,7 @@ class PrototypeEnsembleClassifier(ClassifierMixin, TableEstimator):
         self.classes_, self._head, self.prototypes_ = classes, head, head.prototypes
         self.class_mix_: Floats | None = None
         self.n_members_, self.strength_ = len(head.prototypes), getattr(head, "strength", None)
-        lengths = np.linalg.norm(head.prototypes, axis=2, keepdims=True)
-        directions = head.prototypes / np.where(lengths > 0, lengths, 1)
+        directions = unit_length(head.prototypes)
         self.member_similarity_ = np.einsum("acw,bcw->ab", directions, directions) / len(classes)
 
     def _prediction_columns(self, X: Any) -> dict[str, np.ndarray]:

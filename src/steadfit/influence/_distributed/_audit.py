@@ -19,6 +19,7 @@ from steadfit.influence._distributed._scope import check_request
 from steadfit.influence._distributed._table import PartitionedTable
 from steadfit.influence._models._fit import Estimate
 from steadfit.influence._options import Options
+from steadfit.influence._presentation import figures, no_move_error, redundant_columns_note
 from steadfit.influence._quantity import choose_quantity
 from steadfit.influence._result import AuditResult, Curve, Finding, Move, Scatter
 from steadfit.influence._search._goal import Goal
@@ -66,8 +67,7 @@ def audit_partitions(
         )
     messages = record.warn()
     if investigation.dropped_columns:
-        names = ", ".join(f"`{name}`" for name in investigation.dropped_columns)
-        messages.append(f"Redundant columns left out: {names}.")
+        messages.append(redundant_columns_note(investigation.dropped_columns))
         warnings.warn(messages[-1], DataWarning, stacklevel=3)
 
     steps = max(int(_STEPS * options.effort_factor()), 2)
@@ -93,10 +93,7 @@ def audit_partitions(
         if not moves:
             return None
         if (best := moves[direction].best) is None:
-            raise InputError(
-                f"No removal of that size was found that leaves `{quantity.name}` identified. "
-                "Choose a smaller k."
-            )
+            raise no_move_error(quantity.name)
         change = best.estimate.value - estimate.value
         return Move(**_removal(best, options), direction=direction, change=change, is_optimal=False)
 
@@ -105,7 +102,7 @@ def audit_partitions(
         outcome=table.outcome_name,
         term=quantity.name,
         estimator="least squares" if request.weights is None else "weighted least squares",
-        **_figures(estimate, options),
+        **figures(estimate, options.alpha, options.threshold),
         alpha=options.alpha,
         vcov=vcov,
         n_clusters=None,
@@ -157,16 +154,6 @@ def _quests(goals: dict[str, list[Goal]], begun: dict[Goal, Quest]) -> dict[Goal
     return {goal: begun.get(goal) or Quest(goal) for each in goals.values() for goal in each}
 
 
-def _figures(estimate: Estimate, options: Options) -> dict[str, Any]:
-    return {
-        "estimate": estimate.value,
-        "std_error": estimate.std_error,
-        "p_value": estimate.p_value(options.threshold),
-        "conf_int": estimate.interval(options.alpha),
-        "n_obs": estimate.n_obs,
-    }
-
-
 def _removal(best: Confirmed, options: Options) -> dict[str, Any]:
     note = "Rows that did not fit in the client's pool may move the estimate further."
     return {
@@ -174,7 +161,7 @@ def _removal(best: Confirmed, options: Options) -> dict[str, Any]:
         "rows": best.rows,
         "labels": best.data.index.tolist(),
         "notes": () if best.is_screen_checked else (note,),
-        **_figures(best.estimate, options),
+        **figures(best.estimate, options.alpha, options.threshold),
     }
 
 

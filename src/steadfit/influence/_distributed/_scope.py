@@ -9,6 +9,7 @@ from steadfit.influence._models._generalised import resolve_family
 from steadfit.influence._models._variance import resolve_vcov
 from steadfit.influence._sources import Request
 from steadfit.tables._formula import Formula
+from steadfit.tables._formula_names import ALIAS
 
 _ROW_BY_ROW = {
     *("I", "C", "Treatment", "contr.treatment", "abs", "asinh", "cos", "sin", "sqrt"),
@@ -43,9 +44,9 @@ def check_formula(formula: Formula) -> None:
         is_ufunc = isinstance(getattr(np, name.removeprefix("np."), None), np.ufunc)
         if name not in _ROW_BY_ROW and not is_ufunc:
             raise _refusal(f"`{formula.restore(name)}(...)`, which may depend on other rows", cure)
-    if found := re.search(r"_column\d+_\s*(\[|\.(?!dt\.)\w+)", text):
+    if found := re.search(rf"{ALIAS.pattern}\s*(\[|\.(?!dt\.)\w+)", text):
         raise _refusal(f"`{formula.restore(found[0])}`, which may depend on other rows", cure)
-    if re.search(r"\bC\((?!\s*_column\d+_\s*[,)])", text):
+    if re.search(rf"\bC\((?!\s*{ALIAS.pattern}\s*[,)])", text):
         raise _refusal("`C(...)` of an expression", cure)
 
 

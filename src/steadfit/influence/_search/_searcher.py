@@ -15,6 +15,7 @@ from steadfit.influence._search._tabu import MAX_POOL, Pool
 
 MAX_GREEDY_ROWS = 20_000
 _SECONDS_PER_PASS = 0.12
+_AMPLE_REFITS = 24
 
 
 class Searcher:
@@ -59,7 +60,7 @@ class Searcher:
         # Where refits are slow, only a model that also runs on Dask is worth it: both must agree.
         problem = self._model.problem
         is_plain = not problem.effects and not problem.clusters
-        if not self._has_updates or not (is_plain or self._budget >= 24):
+        if not self._has_updates or not (is_plain or self._budget >= _AMPLE_REFITS):
             return best
         refitter = self._refitter(goal, stage)
         state = refitter.visit(best.removed)
@@ -94,7 +95,7 @@ class Searcher:
         return advance(refitter, refitter.state_of(self._fit), pace, limit)
 
     def _paces(self) -> tuple[float, ...]:
-        if self._budget < 24:
+        if self._budget < _AMPLE_REFITS:
             return (0.9,) if self._budget < 12 else (0.6,)
         return (0.6, 0.25) if self._budget < 60 else (1.0, 0.3, 0.08)
 

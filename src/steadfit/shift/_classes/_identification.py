@@ -7,6 +7,7 @@ from scipy.stats import chi2
 
 from steadfit._core.types import Floats, Ints, Mask
 from steadfit.shift._classes._confusion import class_sums
+from steadfit.tables._messages import first_few
 
 _LEVEL = 1e-3
 # Folds learn from each other's rows, which widens a statistic's spread under pure noise.
@@ -74,5 +75,4 @@ def doubts_about(spots: BlindSpots, names: list[str], counts: Ints, predicted: I
 
 def _listed(names: list[str], chosen: Mask) -> str:
     quoted = [f"`{names[code]}`" for code in np.flatnonzero(chosen)]
-    rest = f" and {len(quoted) - 10} more" if len(quoted) > 10 else ""
-    return ("class " if len(quoted) == 1 else "classes ") + ", ".join(quoted[:10]) + rest
+    return ("class " if len(quoted) == 1 else "classes ") + first_few(quoted, 10)

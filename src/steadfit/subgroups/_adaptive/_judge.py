@@ -7,7 +7,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
 from steadfit._core.types import Floats, Ints
-from steadfit.subgroups._adaptive._rows import balanced, margins, members_of
+from steadfit.subgroups._adaptive._rows import balanced, margins
+from steadfit.subgroups._cells import members_of
 
 N_PARTITIONS = 8
 MAX_CLUSTERS = 8

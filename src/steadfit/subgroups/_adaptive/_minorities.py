@@ -9,7 +9,8 @@ from scipy.stats import rankdata
 from steadfit._core.types import Floats, Ints
 from steadfit.subgroups._adaptive._judge import Judge
 from steadfit.subgroups._adaptive._ridge import LeaveOneOutRidge
-from steadfit.subgroups._adaptive._rows import balanced, margins, members_of, ranks_in_class
+from steadfit.subgroups._adaptive._rows import balanced, margins, ranks_in_class
+from steadfit.subgroups._cells import members_of
 
 SHORTCUT_PENALTY = 0.3
 TAIL_SHARE = 0.07

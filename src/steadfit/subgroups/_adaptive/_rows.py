@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from steadfit._core.types import Floats, Ints
+from steadfit.subgroups._cells import members_of
 
 
 def balanced(weights: Floats, codes: Ints) -> Floats:
@@ -16,12 +17,6 @@ def margins(scores: Floats, codes: Ints) -> Floats:
     rows, rivals = np.arange(len(codes)), scores.copy()
     rivals[rows, codes] = -np.inf
     return scores[rows, codes] - rivals.max(axis=1)
-
-
-def members_of(cells: Ints) -> list[Ints]:
-    """The rows of each cell that has any."""
-    order = np.argsort(cells, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
 
 
 def ranks_in_class(values: Floats, codes: Ints) -> Floats:

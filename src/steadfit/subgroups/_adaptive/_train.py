@@ -12,9 +12,10 @@ from steadfit.subgroups._adaptive import _search as search
 from steadfit.subgroups._adaptive._ensemble import AdaptiveHead
 from steadfit.subgroups._adaptive._judge import Judge, discover_groups
 from steadfit.subgroups._adaptive._members import Recipe, grow_members
-from steadfit.subgroups._adaptive._rows import draw_folds, draw_sample, members_of
+from steadfit.subgroups._adaptive._rows import draw_folds, draw_sample
 from steadfit.subgroups._adaptive._softmax import fit_softmax
 from steadfit.subgroups._adaptive._space import Space, linear_space, row_shapes
+from steadfit.subgroups._cells import cell_codes, members_of
 
 # Settings are chosen on at most about this many rows, and not at all on fewer than the least.
 SEARCH_ROWS = 6000
@@ -45,7 +46,7 @@ def train_adaptive(
     """
     _check(codes, n_classes, n_members, strength)
     known = groups is not None
-    cells = codes if groups is None else _cells(codes, groups)
+    cells = codes if groups is None else cell_codes(codes, groups)
     emphases = [minorities.known_minorities(cells) if known else minorities.no_emphasis(len(codes))]
     judged = np.bincount(codes)[codes] > 1
     searchable = judged.sum() >= LEAST_SEARCH_ROWS
@@ -113,10 +114,6 @@ def _check(codes: Ints, n_classes: int, n_members: int | None, strength: float |
         raise InputError(f"An ensemble cannot have {n_members} members. Ask for one or more.")
     if strength is not None and not 0 <= strength < np.inf:
         raise InputError(f"The strength cannot be {strength}. Give a number from 0 to about 2.")
-
-
-def _cells(codes: Ints, groups: Ints) -> Ints:
-    return np.unique(np.column_stack([codes, groups]), axis=0, return_inverse=True)[1].ravel()
 
 
 def _judge_of(rows: Ints, codes: Ints, partitions: list[Ints]) -> Judge:

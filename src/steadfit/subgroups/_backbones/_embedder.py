@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
 from steadfit._core.errors import InputError
-from steadfit._core.options import generator, require_choice
+from steadfit._core.options import generator, require_choice, require_count
 from steadfit._core.types import Floats, Mask, Progress, no_progress
 from steadfit.subgroups._backbones._cache import VectorCache, Vectors
 from steadfit.subgroups._backbones._checkpoint import Checkpoint, find_checkpoint
@@ -232,8 +231,8 @@ def _check_training(
             f"`codes` must hold a class number from 0 to {n_classes - 1} for each of the "
             f"{n_rows:,} inputs."
         )
-    for name, count in (("blocks", 1 if blocks is None else blocks), ("epochs", epochs)):
-        if not isinstance(count, Integral) or int(count) < 1:
-            raise InputError(f"`{name}` must be a whole number of at least 1; got {count!r}.")
+    if blocks is not None:
+        require_count("blocks", blocks)
+    require_count("epochs", epochs)
     if not 0 < learning_rate < np.inf:
         raise InputError(f"`learning_rate` must be above 0; got {learning_rate!r}.")

@@ -6,9 +6,10 @@ import numpy as np
 
 from steadfit._core.errors import AssumptionWarning, ConvergenceError, InputError
 from steadfit._core.types import Ints, Progress, no_progress
+from steadfit.subgroups._cells import cell_codes
 from steadfit.subgroups._dpe._fitted import DpeHead
 from steadfit.subgroups._dpe._rows import embed_rows
-from steadfit.subgroups._dpe._sampling import balanced_subset, cell_codes, shuffled_batches
+from steadfit.subgroups._dpe._sampling import balanced_subset, shuffled_batches
 from steadfit.subgroups._dpe._selection import best_epoch, nearest_classes
 from steadfit.subgroups._dpe._settings import DpeSettings
 
