@@ -80,6 +80,15 @@ def test_a_bad_file_is_named(spoil, cause, frame, scheduler, tmp_path, capsys):
     assert f"7.parquet {cause}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("data", ["parts", "parts/*.parquet", "~/parts/*.parquet"])
+def test_no_input_file_is_overwritten(data, frame, scheduler, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    part = tmp_path / "parts" / "7.parquet"
+    before = part.read_bytes()
+    assert main(["influence", data, "y ~ x", *scheduler, "--rows", str(part)]) == 2
+    assert part.read_bytes() == before
+
+
 def test_missing_files_flags_and_extra(frame, scheduler, monkeypatch, capsys):
     def refusal(*arguments):
         assert main(["influence", arguments[0], "y ~ x", *arguments[1:]]) == 2

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from glob import glob
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -109,7 +108,11 @@ def influence(
     table
         Write a table for a paper's appendix to this .tex, .md or .csv file.
     """
-    inputs = [data] if scheduler is None else [data, *map(Path, glob(str(data), recursive=True))]
+    inputs = [data]
+    if scheduler is not None:
+        from steadfit.influence._distributed._paths import data_files
+
+        inputs += map(Path, data_files(str(data)))
     check_outputs([output.report, rows, table], [*inputs, shift, model])
     if (formula is None) == (model is None):
         raise InputError(

@@ -1,8 +1,6 @@
 """Parquet files as one Dask frame, read as the same rows in one file would be."""
 
 from dataclasses import dataclass
-from glob import glob
-from pathlib import Path
 from typing import Any, Self
 
 import dask
@@ -14,6 +12,7 @@ from dask.utils import natural_sort_key
 
 from steadfit._core.errors import InputError
 from steadfit._core.types import Ints
+from steadfit.influence._distributed._paths import data_files
 from steadfit.tables._labels import MOST_LABELS, usual_spellings
 
 _CURE = 'With --scheduler, DATA is a Parquet file, a folder of them, or a pattern ("a/*.parquet").'
@@ -29,7 +28,8 @@ class ParquetFiles:
     @classmethod
     def matching(cls, pattern: str) -> Self:
         """Reads every footer, so that a bad file is named before any work starts."""
-        footers = {path: _footer(path) for path in _paths(pattern)}
+        found = sorted(data_files(pattern), key=natural_sort_key)
+        footers = {path: _footer(path) for path in found}
         if not (paths := [path for path, footer in footers.items() if footer.num_rows]):
             raise InputError(f"No Parquet file with rows matches {pattern}. {_CURE}")
         names = {path: set(footers[path].schema.to_arrow_schema().names) for path in paths}
@@ -79,18 +79,6 @@ def with_labels_unified(frame: Any, text: str) -> Any:
             respelt = frame[name].astype(object).map(usual, meta=(name, object))
             frame = frame.assign(**{name: respelt})
     return frame
-
-
-def _paths(pattern: str) -> list[str]:
-    found: set[str] = set()
-    pattern = str(Path(pattern).expanduser())
-    for match in [pattern] if Path(pattern).exists() else glob(pattern, recursive=True):
-        for path in Path(match).rglob("*") if Path(match).is_dir() else [Path(match)]:
-            # Spark and its kin leave _SUCCESS, _temporary and hidden checksums beside the data.
-            parts = (*path.relative_to(match).parts, path.name)
-            if path.is_file() and not any(part.startswith((".", "_")) for part in parts):
-                found.add(str(path))
-    return sorted(found, key=natural_sort_key)
 
 
 def _footer(path: str) -> Any:
