@@ -14,7 +14,7 @@ import pandas as pd
 import steadfit
 from benchmarks.shifts import SHAPES, impose
 from benchmarks.tables import PAPER_TABLES, load_table
-from steadfit.shift._continuous._estimate import estimate_continuous_mix
+from steadfit.shift._continuous._estimate import score_continuous
 
 
 def shifted_tables(options):
@@ -26,9 +26,8 @@ def shifted_tables(options):
 
 
 def estimate(X, y, X_new, seed):
-    mix = estimate_continuous_mix(
-        np.asarray(X), y, np.asarray(X_new), 0.95, np.random.default_rng(seed)
-    )
+    rng = np.random.default_rng(seed)
+    mix = score_continuous(np.asarray(X), y, np.asarray(X_new), rng).mix(slice(None), 0.95, rng)
     return mix, np.interp(y, mix.grid, mix.curve)
 
 

@@ -34,3 +34,33 @@ def impose(X, y, shape: str, seed: int, n_train: int | None = None, n_new: int =
     new = rng.choice(pool, n_new, p=chances[pool] / chances[pool].sum())
     weights = chances[train] / chances[train].mean()
     return Shifted(X.iloc[train], y[train], weights, X.iloc[new], y[new])
+
+
+def _ranks(values) -> np.ndarray:
+    return (rankdata(values) - 0.5) / len(values)
+
+
+def impose_kind(X, y, kind: str, seed: int, n_train: int = 3_000, n_new: int = 2_000) -> Shifted:
+    """New rows drawn by their outcome ("target"), their features ("covariate"), or both ("mixed").
+
+    Features act through one random column, two of them, or the sum of three.
+    """
+    rng, y = np.random.default_rng(seed), np.asarray(y)
+    shapes = [shape for name, shape in SHAPES.items() if name != "none"]
+    chances = np.ones(len(y))
+    if kind in ("target", "mixed") and y.dtype.kind in "fi":
+        chances *= shapes[rng.integers(len(shapes))](_ranks(y))
+    elif kind in ("target", "mixed"):
+        codes = pd.factorize(y)[0]
+        chances *= (rng.dirichlet(np.ones(codes.max() + 1)) / np.bincount(codes))[codes]
+    if kind in ("covariate", "mixed"):
+        numbers = X.select_dtypes("number")
+        chosen = rng.choice(numbers.columns[numbers.nunique() > 2], seed % 3 + 1, replace=False)
+        drivers = [_ranks(X[name]) for name in chosen]
+        for driver in drivers if len(drivers) < 3 else [_ranks(sum(drivers))]:
+            chances *= shapes[rng.integers(len(shapes))](driver)
+    train, pool = np.array_split(rng.permutation(len(y)), 2)
+    train = train[:n_train]
+    new = rng.choice(pool, n_new, p=chances[pool] / chances[pool].sum())
+    weights = chances[train] / chances[train].mean()
+    return Shifted(X.iloc[train], y[train], weights, X.iloc[new], y[new])

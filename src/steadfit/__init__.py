@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         TargetShiftKernelClassifier,
         TargetShiftKernelRidge,
         estimate_target_shift,
+        monitor_target_shift,
     )
     from steadfit.storage import load, save
     from steadfit.subgroups import (
@@ -65,6 +66,7 @@ __all__ = [
     "estimators",
     "influence",
     "load",
+    "monitor_target_shift",
     "rules",
     "save",
     "shift",
@@ -84,6 +86,7 @@ __getattr__ = lazy_names(
             "TargetShiftKernelClassifier",
             "TargetShiftKernelRidge",
             "estimate_target_shift",
+            "monitor_target_shift",
         ],
         "storage": ["load", "save"],
         "subgroups": [

@@ -147,7 +147,7 @@ def audit_under_shift(
 
 def with_new_class_mix(model: Any, X: Any, y: pd.Series, X_new: Any) -> tuple[Any, ShiftResult]:
     """A copy of a fitted ensemble or backbone model for the class mix of `X_new`, and that mix."""
-    from steadfit.shift._estimate import shift_for
+    from steadfit.shift._compare import shift_for
 
     if hasattr(model, "head_"):
         (vectors, usable), (new_vectors, _) = model.embed(X), model.embed(X_new)
@@ -157,7 +157,9 @@ def with_new_class_mix(model: Any, X: Any, y: pd.Series, X_new: Any) -> tuple[An
     # A class that only test rows have has no probability to move.
     known = y.isin(model.classes_).to_numpy()
     shift = shift_for(model, X[known], y[known], X_new, "classes")
-    return model.with_class_mix(shift.proportions), shift
+    moved = model.with_class_mix(shift.proportions)
+    moved._caveat = shift._caveat()
+    return moved, shift
 
 
 def _columns_of(formula: str, frame: pd.DataFrame) -> tuple[str, list[str]]:

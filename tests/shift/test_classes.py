@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from steadfit._core.errors import InputError
-from steadfit.shift._classes._estimate import METHODS, estimate_class_mix, mix_from_probabilities
+from steadfit.shift._classes._estimate import METHODS, mix_from_probabilities, score_classes
 
 NAMES = ["ant", "bee", "cat"]
 CENTRES = np.array([[0.0, 0], [3, 0], [0, 3]])
@@ -32,7 +32,8 @@ def from_exact(old_sizes, new_sizes, rng, method="auto", power=1.0):
 def estimate(old_sizes, new_sizes, classifier=None, centres=CENTRES, encode=np.asarray):
     rng = np.random.default_rng(0)
     (old, codes), (new, _) = sample(old_sizes, rng, centres), sample(new_sizes, rng, centres)
-    mix = estimate_class_mix(encode(old), codes, NAMES, encode(new), 0.95, "auto", classifier, rng)
+    scores = score_classes(encode(old), codes, NAMES, encode(new), "auto", classifier, rng)
+    mix = scores.mix(slice(None), 0.95, rng)
     assert mix.estimate.sum() == pytest.approx(1)
     assert mix.curve_draws[:, codes].mean(axis=1) == pytest.approx(1)
     assert (mix.intervals[:, 0] <= mix.estimate).all()

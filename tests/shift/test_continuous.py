@@ -7,12 +7,13 @@ from scipy.stats import norm, rankdata
 from steadfit._core.types import no_progress
 from steadfit.shift._continuous import _posterior as posterior
 from steadfit.shift._continuous._estimate import (
-    estimate_continuous_mix,
     mix_from_signal,
     p_of_no_change,
+    score_continuous,
 )
 from steadfit.shift._continuous._posterior import bin_rows, mixture_interval
-from steadfit.shift._continuous._signal import Repeats, Signal, find_repeats, learn_signal
+from steadfit.shift._continuous._signal import Signal, learn_signal
+from steadfit.shift._repeats import Repeats, find_repeats
 
 # Densities on [0, 1], up to a factor.
 SHAPES = {
@@ -32,7 +33,8 @@ def features_of(y, rng, noise=0.1):
 
 
 def estimate(X, y, X_new):
-    return estimate_continuous_mix(X, y, X_new, 0.95, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    return score_continuous(X, y, X_new, rng).mix(slice(None), 0.95, rng)
 
 
 def weights_of(mix, y):

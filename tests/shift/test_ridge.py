@@ -189,7 +189,7 @@ def test_new_rows_correct_a_shifted_mean():
     assert len(model.shift_.weights) == 600
     columns = model._prediction_columns(new)
     assert np.all(columns["lower"] < columns["upper"])
-    assert list(plain._prediction_columns(new)) == ["prediction"]
+    assert list(plain._prediction_columns(new)) == ["prediction", "outcome_lower", "outcome_upper"]
 
 
 @pytest.mark.parametrize("cuts", [[3], [2.5, 3.5]])

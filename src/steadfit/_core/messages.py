@@ -25,7 +25,9 @@ def counted_rows(count: int) -> str:
 def warn(message: str, category: type[SteadfitWarning] = DataWarning) -> None:
     """Point at the user's own line, however deep in the package this is called."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("steadfit."):
+    # contextlib stands between a decorated function and its caller.
+    ours = ("steadfit.", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

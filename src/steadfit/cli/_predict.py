@@ -86,6 +86,8 @@ def predict(
     print_warnings(warnings)
     listed = ", ".join(f"`{name}`" for name in new_names.values())
     print(printable(f"Wrote {counted_rows(n_rows)} to {out}, adding {listed}."), file=sys.stderr)
+    for note in getattr(predictor, "_column_notes", list)():
+        print(printable(note.format_map(new_names)), file=sys.stderr)
 
 
 def _added_up(warnings: list[object], n_rows: int) -> list[object]:

@@ -62,10 +62,11 @@ def rules(
         if shift is None:
             model.fit(*training)
         else:
-            from steadfit.shift._estimate import shift_for
+            from steadfit.shift._compare import shift_for
 
             mix = shift_for(model, *training, read(shift, flags.reading), "continuous")
             model.fit(*training, sample_weight=mix.weights)
+            model._caveat = mix._caveat()
             warnings.append(
                 f"{mix.summary().answer} The rules, their shares and their held-out errors are "
                 "weighted to the estimated mix."

@@ -11,7 +11,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steadfit._core.errors import InputError
+from steadfit._core.errors import AssumptionWarning, InputError
+from steadfit._core.messages import warn
 from steadfit._core.threads import keeping_warning_filters
 from steadfit._core.types import Floats, Ints, Mask
 from steadfit.features._encoding import Encoder, as_table
@@ -27,6 +28,8 @@ class TableEstimator(BaseEstimator):
 
     # Set in a subclass whose kernels work in single precision.
     _keep_float32 = False
+    # A doubt about the fit, which is saved with the model and repeated whenever that is used.
+    _caveat: str | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -36,12 +39,15 @@ class TableEstimator(BaseEstimator):
         return tags
 
     def _learn_encoding(self, X: Any) -> np.ndarray:
+        self.__dict__.pop("_caveat", None)
         table = as_table(X)
         self._adopt_encoder(Encoder.fit(table))
         return self._transform(table)
 
     def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        if self._caveat:
+            warn(self._caveat, AssumptionWarning)
         return self._transform(X)
 
     def _transform(self, X: Any) -> np.ndarray:
@@ -52,10 +58,11 @@ class TableEstimator(BaseEstimator):
 
     def _state(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"encoder": self._encoder.state()}
+        return {"encoder": self._encoder.state(), "caveat": self._caveat}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._adopt_encoder(Encoder.from_state(state["encoder"]))
+        self._caveat = state.get("caveat")
 
     def _adopt_encoder(self, encoder: Encoder) -> None:
         self._encoder = encoder
@@ -68,7 +75,7 @@ class TableEstimator(BaseEstimator):
 
 def numeric_target(y: Any, n_rows: int) -> Floats:
     """One finite number for each row."""
-    frame = _target_frame(y, n_rows)
+    frame = target_frame(y, n_rows)
     name = frame.columns[0]
     try:
         values = numeric_column(frame, name)
@@ -81,7 +88,7 @@ def numeric_target(y: Any, n_rows: int) -> Floats:
 
 def class_target(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
     """The classes in sorted order, and each row's position among them."""
-    frame = _target_frame(y, n_rows)
+    frame = target_frame(y, n_rows)
     column = frame.iloc[:, 0]
     _refuse_target(frame, column.isna().to_numpy(), "missing (NaN)")
     values = np.asarray(column)
@@ -142,7 +149,7 @@ def probability_columns(
     return {"prediction": prediction, **named}
 
 
-def _target_frame(y: Any, n_rows: int) -> pd.DataFrame:
+def target_frame(y: Any, n_rows: int) -> pd.DataFrame:
     """The target as a frame of one column, under its own name and index if it has them."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")

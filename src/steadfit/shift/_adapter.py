@@ -10,23 +10,27 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from steadfit._core.adapters import Adapter
-from steadfit._core.errors import InputError
+from steadfit._core.errors import AssumptionWarning, InputError
 from steadfit._core.learners import is_frozen, weight_keyword
+from steadfit._core.messages import warn
+from steadfit._core.options import require_choice
 from steadfit._core.threads import keeping_warning_filters
 from steadfit._core.types import Progress
 from steadfit.features._estimator import checked_weights
-from steadfit.shift._estimate import shift_for
+from steadfit.shift._compare import shift_for
+from steadfit.shift._result import WEIGHTINGS
 
 _CURE = "Choose a model that takes them or, for a classifier, use `adjust_probabilities`."
 
 
 @dataclass(eq=False, repr=False)
 class TargetShiftAdapter(Adapter):
-    """Fits `estimator`, or a pipeline's last step, under the estimated target-shift weights.
+    """Fits `estimator`, or a pipeline's last step, under the estimated weights of a shift.
 
     Args:
         estimator: A scikit-learn estimator, pipeline or search whose `fit` takes sample weights.
             A frozen classifier stays as it is, and its probabilities move from the mix of `y`.
+        weighting: "target", for a changed mix of outcomes, or "covariate", for one of features.
         random_state: The seed of the estimate of the shift.
         progress: True for a bar on standard error, or a callback (stage, done, total).
 
@@ -37,20 +41,23 @@ class TargetShiftAdapter(Adapter):
 
     estimator: Any
     _: KW_ONLY
+    weighting: str = "target"
     random_state: Any = 0
     progress: bool | Progress = False
 
     @keeping_warning_filters
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_new: Any = None) -> Self:
-        """Fit for the outcome mix of the unlabelled rows `X_new`."""
+        """Fit for the unlabelled rows `X_new`."""
+        require_choice("weighting", self.weighting, WEIGHTINGS)
         can_move = is_frozen(self.estimator) and hasattr(self.estimator, "predict_proba")
-        if not can_move or sample_weight is not None:
+        if not can_move or sample_weight is not None or self.weighting == "covariate":
             weight_keyword(self.estimator, _CURE)
         self.shift_ = None
         if X_new is not None:
             outcome = "classes" if is_classifier(self.estimator) else "continuous"
             self.shift_ = shift_for(self, X, y, X_new, outcome)
-            sample_weight = self.shift_.weights * checked_weights(sample_weight, self.shift_.n_obs)
+            own = checked_weights(sample_weight, self.shift_.n_obs)
+            sample_weight = own * self.shift_._weights(self.weighting)
             if can_move and list(self.estimator.classes_) != list(np.asarray(self.shift_.classes)):
                 raise InputError(
                     "The frozen classifier's classes are not those of y. Give the same."
@@ -80,3 +87,9 @@ class TargetShiftAdapter(Adapter):
         if self._moves_probabilities:
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
+
+    def _fitted(self) -> Any:
+        fitted = super()._fitted()
+        if self.shift_ is not None and (caveat := self.shift_._caveat(self.weighting)):
+            warn(caveat, AssumptionWarning)
+        return fitted

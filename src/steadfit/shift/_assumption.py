@@ -5,6 +5,7 @@ between the new and the reweighted means must be noise, plus a part that other w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -12,14 +13,20 @@ from scipy.stats import rankdata
 
 from steadfit._core.blocks import row_blocks
 from steadfit._core.types import Floats, Ints
+from steadfit.shift._curves import rank_polynomials
 
 _MAX_ROWS = 20_000
 _MOMENTS = 3
 _MAX_FEATURES_TOGETHER = 40
 _ROWS_PER_MOMENT = 10
 _KNOTS = 10
+# With fewer directions left to test than one feature's moments, most violations go unseen.
+_FEWEST_DIRECTIONS = 3
 # Keeps exact relations between features from turning rounding into evidence.
 _RIDGE = 0.01
+# The witness's share of the tests' level. It is there for gross changes that no one feature shows,
+# and a small share leaves room for the dependence between its folds.
+_WITNESS_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,9 @@ class FeatureTests:
     p_assumption: float
     culprits: list[int]
     """Input columns that break the assumption, the clearest first."""
+    violation: float
+    violation_interval: tuple[float, float]
+    is_testable: bool
 
 
 @dataclass(frozen=True)
@@ -40,12 +50,25 @@ class _MeanGap:
     owners: Ints
     n_rows: float
 
-    def p_value(self) -> float:
+    @cached_property
+    def chi_square(self) -> tuple[float, float]:
+        """The statistic, and the number of directions that other weights leave to test."""
         precision = np.linalg.inv(self.noise + self.slack)
-        df = max(float(np.sum(precision * self.noise)), 1.0)
         # As in Hotelling's test, an estimated covariance inflates the statistic.
         deflation = max(1 - len(self.values) / self.n_rows, 0.1)
-        return float(special.chdtrc(df, deflation * self.values @ precision @ self.values))
+        statistic = deflation * self.values @ precision @ self.values
+        return float(statistic), float(np.sum(precision * self.noise))
+
+    def p_value(self) -> float:
+        statistic, df = self.chi_square
+        return float(special.chdtrc(max(df, 1.0), statistic))
+
+    def noncentralities(self, alpha: float) -> Floats:
+        """What the statistic holds beyond noise: the lower end, the median and the upper end."""
+        statistic, df = self.chi_square
+        chances = np.array([1 - alpha / 2, 0.5, alpha / 2])
+        found = special.chndtrinc(statistic, max(df, 1.0), chances)
+        return np.where(special.chdtr(max(df, 1.0), statistic) > chances, found, 0.0)
 
     def without(self, owner: int) -> "_MeanGap":
         keep = self.owners != owner
@@ -79,32 +102,56 @@ def check_features(
     is_classes: bool,
     alpha: float,
     rng: np.random.Generator,
+    witness: tuple[Floats, Floats] | None = None,
 ) -> FeatureTests:
-    """`sources` gives the input column of each encoded feature."""
+    """`sources` gives the input column of each encoded feature.
+
+    `witness` is a further function of the features, in both tables, that was learnt out of fold.
+    """
     rows = rng.permutation(len(features))[:_MAX_ROWS]
     features, outcome, weights = features[rows], outcome[rows], weights[rows]
-    new_features = new_features[rng.permutation(len(new_features))[:_MAX_ROWS]]
+    new_rows = rng.permutation(len(new_features))[:_MAX_ROWS]
+    new_features = new_features[new_rows]
     weights = weights / weights.mean()
     basis = _outcome_basis(outcome, is_classes)
     n_new = len(new_features) / _repetition(features, new_features)
     n_rows = min(len(weights) / np.mean(weights**2), n_new)
     width = int(np.clip(n_rows // (_ROWS_PER_MOMENT * _MOMENTS), 1, _MAX_FEATURES_TOGETHER))
 
-    plain, reweighted = [], []
-    for block in row_blocks(features.shape[1], width):
-        old, new, owners = _moments(features[:, block], new_features[:, block], sources[block])
-        if len(owners):
-            plain.append(_gap(old, new, np.ones(len(old)), basis[:, :0], n_new, owners, n_rows))
-            reweighted.append(_gap(old, new, weights, basis, n_new, owners, n_rows))
-    if not plain or n_rows < _ROWS_PER_MOMENT:
-        return FeatureTests(1.0, 1.0, [])
+    def gaps(old: Floats, new: Floats, owners: Ints) -> list[tuple[_MeanGap, _MeanGap]]:
+        """Before and after the weights; nothing if the columns are constant."""
+        old, new, owners = _moments(old, new, owners)
+        if not len(owners):
+            return []
+        before = _gap(old, new, np.ones(len(old)), basis[:, :0], n_new, owners, n_rows)
+        return [(before, _gap(old, new, weights, basis, n_new, owners, n_rows))]
 
-    def smallest_p(gaps: list[_MeanGap]) -> float:
-        return min(1.0, len(gaps) * min(gap.p_value() for gap in gaps))
+    blocks = row_blocks(features.shape[1], width)
+    pairs = [p for b in blocks for p in gaps(features[:, b], new_features[:, b], sources[b])]
+    if not pairs or n_rows < _ROWS_PER_MOMENT:
+        return FeatureTests(1.0, 1.0, [], np.nan, (0.0, np.inf), is_testable=False)
+    # Each test, with its share of the level.
+    tests, share = [], 1.0
+    if witness is not None:
+        learnt = gaps(witness[0][rows, None], witness[1][new_rows, None], sources[:1])
+        tests, share = [(*pair, _WITNESS_SHARE) for pair in learnt], 1 - _WITNESS_SHARE
+    share /= len(pairs)
+    tests += [(*pair, share) for pair in pairs]
 
-    reweighted.sort(key=_MeanGap.p_value)
-    culprits = [owner for gap in reweighted for owner in gap.culprits(alpha / len(reweighted))]
-    return FeatureTests(smallest_p(plain), smallest_p(reweighted), list(dict.fromkeys(culprits)))
+    reweighted = sorted((after for _, after in pairs), key=_MeanGap.p_value)
+    culprits = [owner for gap in reweighted for owner in gap.culprits(alpha * share)]
+    _, worst, worst_share = min(tests, key=lambda t: (t[1].p_value() / t[2], -t[1].chi_square[0]))
+    # Dividing by the rows' worth turns standard errors into standard deviations.
+    variance = 1 / n_new + np.mean(weights**2) / len(weights)
+    low, size, high = np.sqrt(variance * worst.noncentralities(alpha * worst_share)).tolist()
+    return FeatureTests(
+        p_any_change=min(1.0, *(before.p_value() / part for before, _, part in tests)),
+        p_assumption=min(1.0, worst.p_value() / worst_share),
+        culprits=list(dict.fromkeys(culprits)),
+        violation=size,
+        violation_interval=(low, high),
+        is_testable=sum(gap.chi_square[1] for gap in reweighted) >= _FEWEST_DIRECTIONS,
+    )
 
 
 def _outcome_basis(outcome: Floats, is_classes: bool) -> Floats:
@@ -130,12 +177,10 @@ def _repetition(features: Floats, new_features: Floats) -> float:
 
 
 def _moments(features: Floats, new_features: Floats, sources: Ints) -> tuple[Floats, Floats, Ints]:
-    """Polynomials of each feature's pooled rank, which heavy tails cannot upset."""
+    """Standardised polynomials of each feature's pooled rank."""
     columns, owners = [], []
     for column, owner in zip(np.vstack([features, new_features]).T, sources, strict=True):
-        ranks = 2 * (rankdata(column) - 0.5) / len(column) - 1
-        for degree in range(1, min(_MOMENTS + 1, len(np.unique(column)))):
-            moment = special.eval_legendre(degree, ranks)
+        for moment in rank_polynomials(column, column, _MOMENTS).T:
             if moment.std() > 1e-9:
                 columns.append((moment - moment.mean()) / moment.std())
                 owners.append(owner)

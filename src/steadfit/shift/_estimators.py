@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from steadfit._core.errors import InputError
+from steadfit._core.messages import warn
 from steadfit._core.options import (
     generator,
     require_choice,
@@ -28,13 +29,18 @@ from steadfit.features._estimator import (
     numeric_target,
     probability_columns,
 )
-from steadfit.shift._estimate import shift_for
+from steadfit.report import _wording as words
+from steadfit.shift._compare import shift_for
+from steadfit.shift._result import WEIGHTINGS
 from steadfit.shift._ridge._calibration import best_sharpness, per_class, probabilities
+from steadfit.shift._ridge._conformal import Errors
 from steadfit.shift._ridge._fit import Fit, Settings, fit_ridge
 from steadfit.shift._ridge._kernels import KERNELS, Expansion, Kernel
 from steadfit.shift._ridge._sample import Scaling
+from steadfit.shift._view import ShiftResult
 
 _DEFAULT_LEVEL = 0.95
+_OUTCOME_LEVEL = 0.9
 _N_DRAWS = 30
 
 
@@ -42,6 +48,7 @@ _N_DRAWS = 30
 class KernelEstimator(TableEstimator, ABC):
     _outcome: ClassVar[str]
 
+    weighting: str = "target"
     kernel: str = "gaussian"
     regularization: float | str = "auto"
     bandwidth: float | str = "auto"
@@ -60,7 +67,7 @@ class KernelEstimator(TableEstimator, ABC):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, X_new: Any = None, shift: Any = None
     ) -> Self:
-        """Fit for the outcome mix of the unlabelled rows `X_new`, or with known weights.
+        """Fit for the unlabelled rows `X_new`, or with known weights.
 
         `shift` is a result of `estimate_target_shift` on the same X and y, in place of `X_new`.
         Its weights multiply `sample_weight`.
@@ -77,7 +84,7 @@ class KernelEstimator(TableEstimator, ABC):
         if X_new is not None:
             shift = shift_for(self, X, y, X_new, self._outcome)
         if shift is not None:
-            weights, draws = _shifted_weights(shift, weights)
+            weights, draws = _shifted_weights(shift, weights, self.weighting)
         with reporting(self.progress) as progress:
             fit = fit_ridge(
                 features,
@@ -85,12 +92,14 @@ class KernelEstimator(TableEstimator, ABC):
                 weights,
                 settings,
                 weight_draws=draws,
-                always_validate=self._outcome == "classes",
+                is_classes=self._outcome == "classes",
                 rng=rng,
                 progress=progress,
             )
         self._calibrate(fit)
         self.shift_ = shift
+        if isinstance(shift, ShiftResult):
+            self._caveat = shift._caveat(self.weighting)
         self.regularization_, self.solver_ = fit.regularization, fit.solver
         # The centres may be the caller's own array.
         function = replace(fit.function, centres=fit.function.centres.copy())
@@ -112,6 +121,7 @@ class KernelEstimator(TableEstimator, ABC):
     def _targets(self, y: Any, n_rows: int) -> Floats:
         """What the kernel is fitted to, one column an output."""
 
+    @abstractmethod
     def _calibrate(self, fit: Fit) -> None:
         """Learn whatever depends on the left-out predictions."""
 
@@ -126,8 +136,8 @@ class KernelEstimator(TableEstimator, ABC):
     def _interval(self, rows: Floats, values: Floats, level: float) -> Floats:
         if self._changes is None:
             raise InputError(
-                "This model's weights were not estimated, so they have no uncertainty. "
-                "Fit it with `X_new` or `shift`."
+                "This model's weights were not estimated from the outcome mix, so their "
+                "uncertainty is unknown. Fit it with `X_new` or `shift`, and weighting='target'."
             )
         n_draws = len(self._changes.intercept) // values.shape[1]
         changes = self._changes(rows).reshape(*values.shape, n_draws)
@@ -136,6 +146,7 @@ class KernelEstimator(TableEstimator, ABC):
         return ends[:, 0] if values.shape[1] == 1 else ends
 
     def _settings(self) -> Settings:
+        require_choice("weighting", self.weighting, WEIGHTINGS)
         require_choice("kernel", self.kernel, KERNELS)
         require_choice("solver", self.solver, ("auto", "exact", "nystrom"))
         for name in ("degree", "n_centres"):
@@ -181,7 +192,7 @@ class KernelEstimator(TableEstimator, ABC):
         )
 
 
-def _shifted_weights(shift: Any, weights: Floats) -> tuple[Floats, Floats]:
+def _shifted_weights(shift: Any, weights: Floats, weighting: str) -> tuple[Floats, Floats | None]:
     if not (hasattr(shift, "weights") and hasattr(shift, "weight_draws")):
         raise InputError(
             f"`shift` must be a result of estimate_target_shift; got a {type(shift).__name__}. "
@@ -192,6 +203,8 @@ def _shifted_weights(shift: Any, weights: Floats) -> tuple[Floats, Floats]:
             f"`shift` was estimated on {len(shift.weights):,} training rows, but X has "
             f"{len(weights):,}. Give the same rows to both."
         )
+    if weighting == "covariate":
+        return checked_weights(weights * shift.covariate.weights, len(weights)), None
     product = checked_weights(weights * shift.weights, len(weights))
     return product, weights * shift.weight_draws(_N_DRAWS)
 
@@ -210,6 +223,8 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
     Minimises (1/n) Σ w_i (f(x_i) + b − y_i)² + λ‖f‖², with the intercept b unpenalised.
 
     Args:
+        weighting: The weights that `X_new` or `shift` gives: "target", for a changed mix of
+            outcomes, or "covariate", for a changed mix of features.
         kernel: "gaussian", "matern", "polynomial" or "linear".
         regularization, bandwidth: λ and the kernel's length: a positive number, or "auto" to
             minimise the weighted leave-one-out error.
@@ -232,8 +247,34 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
     def predict(self, X: Any) -> Floats:
         return self._scores(X)[:, 0]
 
+    def predict_outcome_interval(
+        self, X: Any, level: float = _OUTCOME_LEVEL
+    ) -> tuple[Floats, Floats]:
+        """The lower and the upper ends of an interval for each row's own outcome.
+
+        They hold a share `level` of the outcomes of rows that are like the weighted training rows.
+        """
+        require_fraction("level", level)
+        return self._outcome_interval(self.predict(X), level)
+
+    def _outcome_interval(self, predictions: Floats, level: float) -> tuple[Floats, Floats]:
+        if self._errors is None:
+            raise InputError(
+                "This model's file is older than intervals for outcomes. Fit it again."
+            )
+        margins = self._errors.margins(predictions, level)
+        if np.isinf(margins).any():
+            warn(
+                f"The weighted training rows are too few to bound {words.level(level)} of "
+                "outcomes, so those intervals are infinite. Lower the level, or add rows."
+            )
+        return predictions - margins, predictions + margins
+
     def _targets(self, y: Any, n_rows: int) -> Floats:
         return numeric_target(y, n_rows)[:, None]
+
+    def _calibrate(self, fit: Fit) -> None:
+        self._errors = fit.errors
 
     def _prediction_columns(self, X: Any) -> dict[str, Any]:
         # Encoded once, so that a warning about these rows is given and counted once.
@@ -242,7 +283,32 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
         columns = {"prediction": values[:, 0]}
         if self._changes is not None:
             columns["lower"], columns["upper"] = self._interval(rows, values, _DEFAULT_LEVEL).T
+        if self._errors is not None:
+            ends = self._outcome_interval(values[:, 0], _OUTCOME_LEVEL)
+            columns["outcome_lower"], columns["outcome_upper"] = ends
         return columns
+
+    def _column_notes(self) -> list[str]:
+        """What `steadfit predict` says of its columns, whose names go in the braces."""
+        notes = [
+            f"`{{outcome_lower}}` to `{{outcome_upper}}` should hold {words.level(_OUTCOME_LEVEL)} "
+            "of outcomes, if these rows are like those that the model was fitted for."
+            if self._errors is not None
+            else "This model's file is older than intervals for outcomes. Fit it again to get them."
+        ]
+        if self._changes is not None:
+            notes.append(
+                "`{lower}` to `{upper}` is no interval for the outcome: it shows only how far the "
+                f"prediction could move with the estimated weights ({words.level(_DEFAULT_LEVEL)})."
+            )
+        return notes
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"errors": self._errors and vars(self._errors)}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._errors = Errors(**state["errors"]) if state.get("errors") else None
 
 
 class TargetShiftKernelClassifier(ClassifierMixin, KernelEstimator):

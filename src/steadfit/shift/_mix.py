@@ -1,12 +1,13 @@
 """An estimated outcome mix, and moving class probabilities to another mix without refitting."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._core.errors import InputError
-from steadfit._core.types import Floats
+from steadfit._core.types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +34,27 @@ class Mix:
     is_identified: bool
     doubts: tuple[str, ...] = ()
     """Sentences: weak identification, outcomes beyond the training range, non-convergence."""
+
+
+class Scores(Protocol):
+    """Both tables as one cross-fitted predictor sees them.
+
+    A row holds its class probabilities, or its expected outcome, at the training mix.
+    """
+
+    @property
+    def old(self) -> Floats: ...
+
+    @property
+    def new(self) -> Floats: ...
+
+    def mix(self, rows: Ints | slice, level: float, rng: np.random.Generator) -> Mix:
+        """The outcome mix in these of the new rows."""
+
+
+def weights_from(curve: Floats, grid: Floats, outcomes: Floats, max_weight: float) -> Floats:
+    weights = np.minimum(np.interp(outcomes, grid, curve), max_weight)
+    return weights / weights.mean()
 
 
 def adjust_probabilities(probabilities: ArrayLike, old: ArrayLike, new: ArrayLike) -> Floats:

@@ -10,19 +10,58 @@ from numpy.typing import ArrayLike
 from steadfit._core.errors import InputError
 from steadfit._core.options import require_count
 from steadfit._core.types import Floats
-from steadfit.shift._mix import Mix, adjust_probabilities
+from steadfit.shift._mix import Mix, adjust_probabilities, weights_from
+from steadfit.shift._plan import LabelPlan, Planner
+
+Diagnosis = Literal["none", "target", "covariate", "mixed", "neither"]
+WEIGHTINGS = ("target", "covariate")
+# Below this, too many new rows lie beyond the training rows for weights to stand for them.
+ENOUGH_OVERLAP = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Correction:
-    """The error to expect on the new rows, from held-out training rows under the weights."""
+    """A kernel model's error on the new rows, fitted without the weights and with them."""
 
     measure: Literal["RMSE", "error rate"]
     before: float
     after: float
     change_interval: tuple[float, float]
-    """For after − before, by a bootstrap over the held-out rows and the weights' uncertainty."""
+    """For after − before."""
     n_held_out: int
+    is_measured: bool = False
+    """On labelled new rows. Otherwise it is a forecast from weighted training rows."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CovariateShift:
+    """Weights for a change in the features alone, with the outcome given the features as it was."""
+
+    weights: Floats
+    """One for each training row, averaging 1."""
+    weight_bound: float
+    effective_sample_size: float
+    n_clipped: int
+    overlap: float
+    """The share of new rows that have training rows like them."""
+    features: list[str]
+    """Those that the simplest account of the change names, the clearest first."""
+    correction: Correction | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelCheck:
+    """What labelled new rows add. Its arrays hold the mean alone, or one entry a class."""
+
+    n_labels: int
+    margins_alone: Floats
+    """Half the width of the usual t interval, which does without the predictions."""
+    unlabelled_estimates: Floats
+    """What target shift implies, and the weights follow."""
+    target_p_value: float
+    """For "the features given the outcome have not changed"."""
+    covariate_p_value: float
+    """For "the outcome given the features has not changed"."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -45,7 +84,7 @@ class ShiftFacts:
     old_proportions: Floats
     proportions: Floats
     intervals: Floats
-    """For `proportions`. Those of classes cover the rows at hand; those of ranges, their source."""
+    """For `proportions` in the rows at hand or, for ranges without labels, in their source."""
     old_mean: float | None
     mean: float | None
     mean_interval: tuple[float, float] | None
@@ -56,6 +95,16 @@ class ShiftFacts:
     assumption_p_value: float
     """For "only the outcome mix has changed"."""
     violating_features: list[str]
+    violation: float
+    """The difference in the features that no outcome weights close, in standard deviations."""
+    violation_interval: tuple[float, float]
+    is_testable: bool
+    """False if outcome weights could match nearly any change in features as few as these."""
+    diagnosis: Diagnosis
+    """The simplest account of the new rows that no test refutes."""
+    covariate: CovariateShift
+    labels: LabelCheck | None
+    label_plan: LabelPlan | None = None
     strength: float
     """How well the features predict the outcome out of fold, from 0 to 1."""
     is_identified: bool
@@ -65,6 +114,7 @@ class ShiftFacts:
     _mix: Mix
     _outcomes: Floats
     _max_weight: float
+    _planner: Planner
 
     @property
     def has_changed(self) -> bool:
@@ -87,16 +137,15 @@ class ShiftFacts:
             draw[:] = weights_from(curve, self._mix.grid, self._outcomes, self._max_weight)
         return draws
 
+    def plan_labels(self, n_labels: int = 100, *, random_state: Any = 0) -> LabelPlan:
+        """Draw new rows to label, beyond any that have a label, and forecast the precision."""
+        return self._planner.plan(n_labels, random_state, [np.arange(self.n_new)])
+
     def adjust_probabilities(
         self, probabilities: ArrayLike, old: ArrayLike | None = None
     ) -> Floats:
-        """Move probabilities to the new shares, from `old` or else the training shares."""
+        """Move probabilities to the mix of `weights`, from `old` or else the training shares."""
         if self.classes is None:
             raise InputError("Probabilities can be adjusted only for an outcome of classes.")
         before = self.old_proportions if old is None else old
-        return adjust_probabilities(probabilities, before, self.proportions)
-
-
-def weights_from(curve: Floats, grid: Floats, outcomes: Floats, max_weight: float) -> Floats:
-    weights = np.minimum(np.interp(outcomes, grid, curve), max_weight)
-    return weights / weights.mean()
+        return adjust_probabilities(probabilities, before, self._mix.estimate)

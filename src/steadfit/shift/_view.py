@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from steadfit._core.types import Ints
+from steadfit._core.types import Floats, Ints
 from steadfit.report import _figures as style
 from steadfit.report import _wording as words
 from steadfit.report._content import Figure, Paragraph, Section, Table, columns_of
 from steadfit.report._json import public_fields
 from steadfit.report._summary import Displayable, Summary
-from steadfit.shift._result import Correction, ShiftFacts
+from steadfit.shift._result import ShiftFacts
+from steadfit.shift._sentences import answer, further_answers, model_caveat
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,35 +31,66 @@ class ShiftResult(ShiftFacts, Displayable):
     def summary(self) -> Summary:
         return _summarize(self)
 
+    def _weights(self, weighting: str) -> Floats:
+        return self.weights if weighting == "target" else self.covariate.weights
+
+    def _caveat(self, weighting: str = "target") -> str | None:
+        return model_caveat(self, weighting)
+
 
 def _summarize(result: ShiftFacts) -> Summary:
-    target, further = words.quoted(result.target), [_tests(result)]
-    if result.correction:
-        further.append(_correction(result, result.correction))
+    target, compared = words.quoted(result.target), words.counted(result.n_obs, "labelled row")
+    if result.labels is None:
+        background = (
+            f"The new rows' {target} was not read. Its mix is inferred from their other columns, "
+            f"by comparison with {compared}."
+        )
+    else:
+        background = (
+            f"{target} was read in {result.labels.n_labels:,} of the new rows, and predicted in "
+            f"all of them by a model of {compared}. The labels correct the predictions."
+        )
     return Summary(
         title="Target shift",
         subject=f"{target} in {words.counted(result.n_new, 'new row')}",
-        answer=_answer(result),
-        further_answers=further,
-        background=f"The new rows' {target} was not read. Its mix is inferred from their other "
-        f"columns, by comparison with {words.counted(result.n_obs, 'labelled row')}.",
+        answer=answer(result),
+        further_answers=further_answers(result),
+        background=background,
         warnings=result.warnings,
         sections=[
             Section("The picture", _figures(result)),
-            Section("The evidence", [_shares(result), Paragraph(_cost(result))]),
+            Section(
+                "The evidence", [_shares(result), _weightings(result), Paragraph(_cost(result))]
+            ),
         ],
-        guarantees=[
-            "Everything here is estimated, and assumes that the features given the outcome have "
-            "not changed. The test can refute that assumption, and cannot prove it.",
-            "The interval for the mean covers the new rows at hand. Those for the shares cover the "
-            "population that the rows came from."
-            if result.classes is None
-            else "The intervals for the shares cover the new rows at hand. Those for the "
-            "population that the rows came from would be wider.",
-        ],
+        guarantees=_guarantees(result),
         settings=result.settings,
         payload=partial(_payload, result),
     )
+
+
+def _guarantees(result: ShiftFacts) -> list[str]:
+    diagnosis = (
+        "The kind of shift is the simplest account that no test refutes. Any change in unlabelled "
+        "rows can also be told as a covariate shift."
+    )
+    if result.labels is not None:
+        return [
+            "The mean and the shares are estimated, with intervals for the new rows at hand. They "
+            "assume only that the labelled rows were drawn at random, and labelled correctly.",
+            "The weights do not use the labels, and so can be judged on them.",
+            diagnosis,
+        ]
+    return [
+        "Everything here is estimated, and assumes that the features given the outcome have "
+        "not changed. The test can refute that assumption, and cannot prove it.",
+        "The interval for the mean covers the new rows at hand. Those for the shares cover the "
+        "population that the rows came from."
+        if result.classes is None
+        else "The intervals for the shares cover the new rows at hand. Those for the "
+        "population that the rows came from would be wider.",
+        diagnosis,
+    ]
 
 
 def _payload(result: ShiftFacts) -> dict[str, Any]:
@@ -66,67 +98,25 @@ def _payload(result: ShiftFacts) -> dict[str, Any]:
     return verdicts | public_fields(result)
 
 
-def _answer(result: ShiftFacts) -> str:
-    target = words.quoted(result.target)
-    if not result.assumption_holds:
-        suspects = result.violating_features[:3]
-        where = f" (see {words.listed(suspects)})" if suspects else ""
-        return f"More than the mix of {target} has changed{where}, so do not rely on reweighting."
-    if not result.is_identified:
-        return f"These data cannot determine all of the new mix of {target}."
-    opening = (
-        f"The mix of {target} has changed"
-        if result.has_changed
-        else f"There is no clear change in the mix of {target}"
-    )
-    level = words.level(1 - result.alpha)
-    if result.classes is None:
-        return (
-            f"{opening}: its mean was {words.number(result.old_mean)} and is now about "
-            f"{words.number(result.mean)} "
-            f"({level} interval {words.interval(result.mean_interval)})."
-        )
-    # Two classes move equally, and rounding should not choose between them.
-    most = np.argmax(np.abs(result.proportions - result.old_proportions).round(9))
-    low, high = result.intervals[most]
-    return (
-        f"{opening}: the share of {words.quoted(result.classes[most])} was "
-        f"{result.old_proportions[most]:.1%} and is now about {result.proportions[most]:.1%} "
-        f"({level} interval {low:.1%} to {high:.1%})."
-    )
-
-
-def _correction(result: ShiftFacts, correction: Correction) -> str:
-    low, high = correction.change_interval
-    if correction.measure == "error rate":
-        errors = f"{correction.before:.1%} to {correction.after:.1%}"
-        change = f"{100 * low:+.1f} to {100 * high:+.1f} points"
-    else:
-        errors = f"{words.number(correction.before)} to {words.number(correction.after)}"
-        change = words.interval(correction.change_interval)
-    verdict = "helps" if high < 0 else "hurts" if low > 0 else "makes no clear difference"
-    return (
-        f"Reweighting a predictive model to the new mix {verdict}: its expected "
-        f"{correction.measure} on the new rows goes from {errors} "
-        f"({words.level(1 - result.alpha)} interval for the change: {change}; "
-        f"{correction.n_held_out:,} held-out rows)."
-    ) + " This too assumes that only the mix has changed." * (not result.assumption_holds)
-
-
-def _tests(result: ShiftFacts) -> str:
-    differ = "differ" if result.has_changed else "do not clearly differ"
-    verdict = "finds nothing against" if result.assumption_holds else "rejects"
-    return (
-        f"The new rows {differ} from the old ({words.p_is(result.change_p_value, result.alpha)}). "
-        f"A second test {verdict} the assumption that nothing but the mix has changed "
-        f"({words.p_is(result.assumption_p_value, result.alpha)})."
+def _weightings(result: ShiftFacts) -> Table:
+    lines = [
+        [
+            name,
+            f"{kind.weight_bound:.3g}",
+            f"{kind.n_clipped:,}",
+            f"{kind.effective_sample_size:,.0f}",
+        ]
+        for name, kind in (("Target shift", result), ("Covariate shift", result.covariate))
+    ]
+    return Table(
+        caption=f"What the {result.n_obs:,} training rows are worth under each kind of weights.",
+        columns=columns_of(["Weights for", "Largest (W)", "Clipped", "Effective rows"], lines),
     )
 
 
 def _cost(result: ShiftFacts) -> str:
     return (
-        f"The largest weight (W) is {result.weight_bound:.3g}. Weighted to the new mix, the "
-        f"{result.n_obs:,} labelled rows are worth {result.effective_sample_size:,.0f}. The "
+        f"{result.covariate.overlap:.0%} of the new rows have training rows like them. The "
         f"features predict the outcome with a strength of {result.strength:.2f} out of 1; the "
         "nearer to 1, the better they reveal the mix."
     )
@@ -146,7 +136,7 @@ def _shares(result: ShiftFacts) -> Table:
     names = [result.target, "Old", "New", f"{words.level(1 - result.alpha)} interval"]
     return Table(
         caption="The share of each outcome."
-        if result.assumption_holds
+        if result.assumption_holds or result.labels
         else "The share of each outcome if only the mix had changed, which the test rejects.",
         columns=columns_of(names, lines),
         total_rows=len(labels),
@@ -166,7 +156,7 @@ def _figures(result: ShiftFacts) -> list[Figure]:
         Figure(
             title="The weights",
             caption=f"Each outcome's new share over its old one, with {level} intervals. Above 1, "
-            "it has become more common.",
+            "it has become more common." + " They do not use the labels." * bool(result.labels),
             draw=partial(_draw_weights, result),
         ),
     ]

@@ -17,8 +17,8 @@ from steadfit._version import __version__
 from steadfit.storage._tree import Tensors, pack, unpack
 
 FORMAT = "steadfit"
-# Format 2 only adds to format 1, so whatever it adds has a default that older files take.
-FORMAT_VERSION = 2
+# Each format only adds to the last, and whatever it adds has a default that older files take.
+FORMAT_VERSION = 3
 # Each class with its package, which is imported only when a model of that class is met.
 STORABLE = {
     "RegionRegressor": "steadfit.rules",

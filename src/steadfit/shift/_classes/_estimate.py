@@ -37,24 +37,39 @@ _CROSS_FIT_INFLATION = 1.5
 _FEWEST_ROWS = 3
 
 
-def estimate_class_mix(
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    old: Floats
+    new: Floats
+    consensus: Floats | None
+    codes: Ints
+    class_names: list[str]
+    method: str
+
+    def mix(self, rows: Ints | slice, level: float, rng: np.random.Generator) -> Mix:
+        new, consensus = self.new[rows], None if self.consensus is None else self.consensus[rows]
+        return mix_from_probabilities(
+            self.old, self.codes, self.class_names, new, level, self.method, rng, consensus
+        )
+
+
+def score_classes(
     features: Any,
     codes: Ints,
     class_names: list[str],
     new_features: Any,
-    level: float,
     method: str,
     classifier: Any,
     rng: np.random.Generator,
     progress: Progress = no_progress,
     labels: np.ndarray | None = None,
-) -> Mix:
-    """The class shares in `new_features`. `codes` index `class_names`, and every class occurs."""
+) -> ClassScores:
+    """`codes` index `class_names`, and every class occurs."""
     scorer, old = fit_scorer(features, codes, len(class_names), classifier, rng, progress, labels)
     new = scorer.probabilities(new_features, rng, progress)
     is_cheap = method != "bbse" and len(new) <= _MOST_CONSENSUS_ROWS
     consensus = scorer.consensus(new_features) if is_cheap else None
-    return mix_from_probabilities(old, codes, class_names, new, level, method, rng, consensus)
+    return ClassScores(old, new, consensus, codes, class_names, method)
 
 
 def mix_from_probabilities(

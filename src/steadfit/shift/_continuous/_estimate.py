@@ -1,11 +1,13 @@
 """From two tables to a `Mix`: signal, counts, posterior, then the new mean and the doubts."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.special import chdtrc, ndtri
 from scipy.stats import rankdata
 
 from steadfit._core.threads import one_thread
-from steadfit._core.types import Floats, Progress, no_progress
+from steadfit._core.types import Floats, Ints, Progress, no_progress
 from steadfit.shift._continuous._posterior import (
     Binned,
     bin_rows,
@@ -14,8 +16,10 @@ from steadfit.shift._continuous._posterior import (
     mean_given_weights,
     mixture_interval,
 )
-from steadfit.shift._continuous._signal import Repeats, Signal, find_repeats, learn_signal
+from steadfit.shift._continuous._signal import Signal, learn_signal
+from steadfit.shift._curves import mean_curve
 from steadfit.shift._mix import Mix
+from steadfit.shift._repeats import Repeats, find_repeats
 
 _DRAWS = 2_000
 _DRAWS_KEPT = 200
@@ -31,20 +35,37 @@ _TAIL, _EDGE = 0.15, 0.015
 _PILE_UP = 2.0
 
 
-def estimate_continuous_mix(
+@dataclass(frozen=True, eq=False)
+class ContinuousScores:
+    old: Floats
+    new: Floats
+    outcome: Floats
+    ranks: Floats
+    signal: Signal
+    repeats: Repeats
+
+    def mix(self, rows: Ints | slice, level: float, rng: np.random.Generator) -> Mix:
+        signal = replace(self.signal, new=self.signal.new[rows])
+        with one_thread("blas"):
+            return mix_from_signal(
+                self.outcome, self.ranks, signal, self.repeats.among(rows), level, rng
+            )
+
+
+def score_continuous(
     features: Floats,
     outcome: Floats,
     new_features: Floats,
-    level: float,
     rng: np.random.Generator,
     progress: Progress = no_progress,
-) -> Mix:
-    """The ratio of the new outcome density to the old. All three arrays must be finite."""
+) -> ContinuousScores:
+    """All three arrays must be finite."""
     ranks = (rankdata(outcome) - 0.5) / len(outcome)
     repeats = find_repeats(features, new_features)
     signal = learn_signal(features, outcome, ranks, new_features, repeats, rng, progress)
-    with one_thread("blas"):
-        return mix_from_signal(outcome, ranks, signal, repeats, level, rng)
+    expected = mean_curve(signal.old, outcome)
+    old, new = (expected(part)[:, None] for part in (signal.old, signal.new))
+    return ContinuousScores(old, new, outcome, ranks, signal, repeats)
 
 
 def mix_from_signal(

@@ -15,7 +15,8 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, softmax
 
 from steadfit._core.types import Floats
-from steadfit.shift._continuous._signal import Repeats, Signal
+from steadfit.shift._continuous._signal import Signal
+from steadfit.shift._repeats import Repeats
 
 _CELLS = 64
 _MAX_BINS = 40

@@ -3,18 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pandas import factorize
-from pandas.util import hash_array
 from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from steadfit._core.cross_fitting import assign_folds
 from steadfit._core.threads import one_thread
 from steadfit._core.types import Floats, Ints, Progress
-
-# With fewer distinct rows than this the features are discrete, and equal rows are not copies.
-_DISTINCT_SHARE = 0.5
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+from steadfit.shift._repeats import Repeats
 
 _MAX_WAVES = 500
 _FREQUENCIES = (0.25, 0.6, 1.3)
@@ -25,42 +20,6 @@ _FARTHEST = 8.0
 _FOLDS = 5
 _MAX_LEARNING_ROWS = 20_000
 _BLOCK_ROWS = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Repeats:
-    """Codes that copies share across both tables, and how much copies inflate each one's noise.
-
-    A copy must not be scored by a model that learnt it, nor counted as news.
-    """
-
-    groups: Ints
-    new_groups: Ints
-    inflation: float
-    new_inflation: float
-
-
-def find_repeats(features: Floats, new_features: Floats) -> Repeats:
-    n_rows = len(features)
-    codes = factorize(np.concatenate([_row_hashes(features), _row_hashes(new_features)]))[0]
-    if codes[:n_rows].max() + 1 <= _DISTINCT_SHARE * n_rows:
-        codes = np.arange(len(codes))
-    groups, new_groups = codes[:n_rows], codes[n_rows:]
-    return Repeats(groups, new_groups, _inflation(groups), _inflation(new_groups))
-
-
-def _row_hashes(features: Floats) -> np.ndarray:
-    hashes = np.zeros(len(features), dtype=np.uint64)
-    for column in features.T:
-        hashes = hashes * _HASH_MULTIPLIER + hash_array(column + 0.0)  # -0.0 becomes 0.0
-    return hashes
-
-
-def _inflation(groups: Ints) -> float:
-    """Kish's design effect, capped so that one very common row does not silence all the others."""
-    copies = np.bincount(groups)
-    copies = copies[copies > 0]
-    return float(np.average(np.minimum(copies, 10 * np.median(copies)), weights=copies))
 
 
 @dataclass(frozen=True, eq=False)

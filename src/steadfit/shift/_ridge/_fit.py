@@ -11,13 +11,15 @@ from functools import cache, partial
 from itertools import count
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh, solve_triangular
 
 from steadfit._core.errors import ConvergenceError
 from steadfit._core.types import Floats, Ints, Progress
+from steadfit.shift._repeats import DISTINCT_SHARE
+from steadfit.shift._ridge._conformal import Errors, weighted_subset
 from steadfit.shift._ridge._kernels import RADIAL, Expansion, Kernel
 from steadfit.shift._ridge._sample import Sample, Scaling, merge_repeats
-from steadfit.shift._ridge._systems import Exact, LeaveOneOut, Nystrom, System
+from steadfit.shift._ridge._systems import Exact, LeaveOneOut, Nystrom, Root, System
 
 _MOST_EXACT_ROWS = 2_000
 # The bandwidth is chosen on a smaller model, since each candidate needs its own factorisation.
@@ -27,6 +29,8 @@ _PILOT_CENTRES = 400
 # Rows that are left out in turn: to choose the penalty, and where their predictions are used.
 _TUNING_ROWS = 1_500
 _PREDICTED_ROWS = 5_000
+# Left-out errors that set the intervals for outcomes. They fix a 90% level to within 1%.
+_CONFORMAL_ROWS = 1_000
 # The penalty is chosen on this share of the centres, or this many if that is more. The others
 # barely move it, and would make the eigendecomposition five times as dear.
 _TUNING_SHARE = 0.6
@@ -62,6 +66,16 @@ class Fit:
     validated: Sample | None
     """The rows that were validated on, if any were."""
     left_out_predictions: Floats | None
+    errors: Errors | None
+    """For intervals around a regression's predictions."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Inverse:
+    """Of the system's matrix + penalty · I."""
+
+    solve: Callable[[Floats], Floats]
+    root: Root
 
 
 def fit_ridge(
@@ -71,7 +85,7 @@ def fit_ridge(
     settings: Settings,
     *,
     weight_draws: Floats | None,
-    always_validate: bool,
+    is_classes: bool,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Fit:
@@ -90,7 +104,7 @@ def fit_ridge(
     solver = settings.solver
     if solver == "auto":
         solver = "exact" if len(sample) <= _MOST_EXACT_ROWS else "nystrom"
-    n_validating = _PREDICTED_ROWS if always_validate else _TUNING_ROWS
+    n_validating = _PREDICTED_ROWS if is_classes else _TUNING_ROWS
     system: System = (
         Exact(sample, kernel, settings.fit_intercept)
         if solver == "exact"
@@ -105,15 +119,28 @@ def fit_ridge(
         )
     )
     validated = predictions = None
-    if always_validate:
-        left_out, penalty, solve = _validate(system, penalty)
+    if is_classes:
+        left_out, penalty, inverse = _validate(system, penalty)
         validated = left_out.sample
         predictions = validated.targets - left_out(np.array([penalty]))[:, 0]
     elif penalty is None:
-        penalty, solve = _tune(system)
+        penalty, inverse = _tune(system)
     else:
-        solve = _cholesky_solver(system.matrix, penalty)
-    function = system.expansion(solve(system.own_right_side), sample.targets)
+        inverse = _cholesky_inverse(system.matrix, penalty)
+    function = system.expansion(inverse.solve(system.own_right_side), sample.targets)
+
+    errors = None
+    if not is_classes:
+        n_rows = _CONFORMAL_ROWS if weight_draws is None else _PREDICTED_ROWS
+        rows, standing_for = weighted_subset(weights, n_rows, rng)
+        merged = summing.tocsc()[:, rows].indices
+        leverages = system.leverages(merged, inverse.root, penalty)
+        left = sample.targets[merged, 0]
+        # Copies leave together. Where features take few values, new rows will have twins too.
+        if len(sample) <= DISTINCT_SHARE * np.count_nonzero(weights):
+            leverages, left = leverages * weights[rows] / sample.weights[merged], targets[rows, 0]
+        misses = (left - function(sample.rows[merged])[:, 0]) / np.maximum(1 - leverages, 1e-12)
+        errors = Errors.of(left - misses, targets[rows, 0], standing_for)
 
     changes = None
     if weight_draws is not None:
@@ -125,7 +152,7 @@ def fit_ridge(
         for start in range(0, targets.shape[1], width):
             pulls = residuals[:, start : start + width, None] * steps[:, None]
             moved = summing @ pulls.reshape(len(pulls), -1) / sample.weights[:, None]
-            parts.append(system.expansion(solve(system.right_side(moved)), moved))
+            parts.append(system.expansion(inverse.solve(system.right_side(moved)), moved))
         changes = replace(
             function,
             coefficients=np.hstack([part.coefficients for part in parts]),
@@ -140,40 +167,45 @@ def fit_ridge(
         solver=solver,
         validated=validated,
         left_out_predictions=predictions,
+        errors=errors,
     )
 
 
-def _validate(
-    system: System, penalty: float | None
-) -> tuple[LeaveOneOut, float, Callable[[Floats], Floats]]:
+def _validate(system: System, penalty: float | None) -> tuple[LeaveOneOut, float, _Inverse]:
     values, vectors = eigh(system.matrix, driver="evd")
     values = np.maximum(values, 0)
     left_out = system.left_out(values, vectors)
     penalty = penalty or _best_penalty(left_out, system.size or 1.0)
     penalised = (values + penalty)[:, None]
-    return left_out, penalty, lambda side: vectors @ (vectors.T @ side / penalised)
+    inverse = _Inverse(
+        solve=lambda side: vectors @ (vectors.T @ side / penalised),
+        root=lambda side: vectors.T @ side / np.sqrt(penalised),
+    )
+    return left_out, penalty, inverse
 
 
-def _tune(system: System) -> tuple[float, Callable[[Floats], Floats]]:
-    """The best penalty, and the solver under it."""
+def _tune(system: System) -> tuple[float, _Inverse]:
+    """The best penalty, and the inverse under it."""
     n_centres = max(_FEWEST_TUNING_CENTRES, round(_TUNING_SHARE * len(system.matrix)))
     if isinstance(system, Nystrom) and n_centres < len(system.matrix):
         penalty = _validate(system.leading(n_centres), None)[1]
         # Where rounding outweighs the penalty, only the eigendecomposition can solve.
         with suppress(ConvergenceError):
-            return penalty, _cholesky_solver(system.matrix.copy(order="F"), penalty)
+            return penalty, _cholesky_inverse(system.matrix.copy(order="F"), penalty)
     return _validate(system, None)[1:]
 
 
-def _cholesky_solver(matrix: Floats, penalty: float) -> Callable[[Floats], Floats]:
+def _cholesky_inverse(matrix: Floats, penalty: float) -> _Inverse:
     """Overwrites the matrix."""
     matrix[np.diag_indices_from(matrix)] += penalty
     try:
-        return partial(cho_solve, cho_factor(matrix, lower=True, overwrite_a=True))
+        factor = cho_factor(matrix, lower=True, overwrite_a=True)
     except LinAlgError as error:
         raise ConvergenceError(
             "The kernel matrix is singular at this `regularization`. Raise it, or use 'auto'."
         ) from error
+    root = partial(solve_triangular, factor[0], lower=True, check_finite=False)
+    return _Inverse(partial(cho_solve, factor), root)
 
 
 def _choose_bandwidth(

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from steadfit._core.types import Floats, Progress, no_progress
+from steadfit._core.types import Floats, Ints, Progress, no_progress
 from steadfit.shift._ridge._kernels import Expansion, Kernel
 from steadfit.shift._ridge._sample import Sample
 
@@ -23,6 +23,9 @@ _REDUNDANT = 1e-10
 _MOST_SPREAD = 1e4
 
 _solve = partial(solve_triangular, lower=True, check_finite=False)
+
+# Multiplies by an R with RᵀR = (matrix + penalty · I)⁻¹.
+Root = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,9 @@ class System(Protocol):
 
     def left_out(self, eigenvalues: Floats, eigenvectors: Floats) -> LeaveOneOut: ...
 
+    def leverages(self, rows: Ints, root: Root, penalty: float) -> Floats:
+        """How far each of these rows' fitted values follows its own target."""
+
 
 class Exact:
     """With D = diag(√w), the coefficients are D (DKD + penalty · I)⁻¹ D y."""
@@ -119,6 +125,10 @@ class Exact:
             residuals=np.zeros_like(self.own_right_side),
             slack=np.zeros(len(basis)),
         )
+
+    def leverages(self, rows: Ints, root: Root, penalty: float) -> Floats:
+        units = 1.0 * (np.arange(len(self._sample))[:, None] == rows)
+        return 1 - penalty * np.square(root(self._without_intercept(units))).sum(axis=0)
 
     def _without_intercept(self, columns: Floats) -> Floats:
         if not self._fit_intercept:
@@ -192,6 +202,13 @@ class Nystrom:
             slack=1 - self._fit_intercept * chosen.weights / total,
             training_error=training_error if len(chosen) < len(self._sample) else None,
         )
+
+    def leverages(self, rows: Ints, root: Root, penalty: float) -> Floats:
+        chosen = self._sample[rows]
+        features = _solve(self._factor, self._kernel(self._centres, chosen.rows), overwrite_b=True)
+        features -= self._means[:, None]
+        through_intercept = self._fit_intercept / self._sample.weights.sum()
+        return chosen.weights * (np.square(root(features)).sum(axis=0) + through_intercept)
 
     def leading(self, n_centres: int) -> "Nystrom":
         """The system of the centres that explain most, which is a corner of this one."""
