@@ -125,6 +125,7 @@ def _simulated(rng, n_rows, n_classes):
 
 def speed(options):
     rng, months = np.random.default_rng(0), np.repeat(np.arange(24), 10_000)
+    steadfit.estimate_target_shift(*_simulated(rng, 100, 0), np.zeros((100, 10)))  # The imports.
     for n_train, n_classes in product((2_000, 10_000, 50_000), (0, 3)):
         (X, y), (X_new, _) = (_simulated(rng, n, n_classes) for n in (n_train, len(months)))
         seconds = []

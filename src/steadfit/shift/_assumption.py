@@ -180,9 +180,9 @@ def _moments(features: Floats, new_features: Floats, sources: Ints) -> tuple[Flo
     """Standardised polynomials of each feature's pooled rank."""
     columns, owners = [], []
     for column, owner in zip(np.vstack([features, new_features]).T, sources, strict=True):
-        for moment in rank_polynomials(column, column, _MOMENTS).T:
-            if moment.std() > 1e-9:
-                columns.append((moment - moment.mean()) / moment.std())
+        for moment in rank_polynomials(column, _MOMENTS).T:
+            if (spread := moment.std()) > 1e-9:
+                columns.append((moment - moment.mean()) / spread)
                 owners.append(owner)
     both = np.reshape(columns, (len(columns), len(features) + len(new_features))).T
     return both[: len(features)], both[len(features) :], np.array(owners, dtype=np.intp)

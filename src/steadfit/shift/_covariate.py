@@ -55,7 +55,7 @@ def estimate_density_ratio(
         if term == OUTCOME and predicted.shape[1] > 1:
             return predicted[chosen, 1:]
         columns = predicted.T if term == OUTCOME else both[:, sources == term].T
-        return np.hstack([rank_polynomials(c[chosen], c[rows], _DEGREE) for c in columns])
+        return np.hstack([rank_polynomials(c[chosen], _DEGREE, c[rows]) for c in columns])
 
     with one_thread("blas"):
         bases = {term: basis(term, rows) for term in [OUTCOME, *np.unique(sources).tolist()]}

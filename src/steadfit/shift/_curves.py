@@ -32,11 +32,14 @@ def mean_curve(
     return Curve(*(np.bincount(bins, weights * part) / totals for part in (places, values)))
 
 
-def rank_polynomials(values: Floats, reference: Floats, degree: int) -> Floats:
-    """Legendre polynomials of each value's rank in `reference`, which heavy tails cannot upset.
+def rank_polynomials(values: Floats, degree: int, reference: Floats | None = None) -> Floats:
+    """Legendre polynomials of each value's rank, which heavy tails cannot upset.
 
-    There are fewer than the reference has distinct values.
+    Ranks are among the values or a `reference`, and k distinct ones give at most k − 1 columns.
     """
-    distinct, counts = np.unique(reference, return_counts=True)
-    ranks = np.interp(values, distinct, (2 * np.cumsum(counts) - counts) / len(reference) - 1)
+    distinct, codes, counts = np.unique(
+        values if reference is None else reference, return_inverse=True, return_counts=True
+    )
+    steps = (2 * np.cumsum(counts) - counts) / len(codes) - 1
+    ranks = steps[codes] if reference is None else np.interp(values, distinct, steps)
     return np.polynomial.legendre.legvander(ranks, min(degree, len(distinct) - 1))[:, 1:]

@@ -8,6 +8,7 @@ averaged by marginal likelihood.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -188,11 +189,17 @@ def draw_prior(ranks: Floats, size: int, rng: np.random.Generator) -> Floats:
 
 def _prior_root(ranks: Floats, length: float, amplitude: float) -> Floats:
     """A square root of the Matérn 5/2 covariance, beside a column for the overall level."""
-    distance = np.sqrt(5) * np.abs(ranks[:, None] - ranks) / length
+    root = amplitude * _unit_root(tuple(ranks.tolist()), length)
+    return np.column_stack([np.full(len(ranks), _LEVEL_SPREAD), root])
+
+
+@lru_cache(maxsize=len(_LENGTHS))
+def _unit_root(ranks: tuple[float, ...], length: float) -> Floats:
+    """All amplitudes and all batches of new rows share it."""
+    distance = np.sqrt(5) * np.abs(np.subtract.outer(ranks, ranks)) / length
     values, vectors = np.linalg.eigh((1 + distance + distance**2 / 3) * np.exp(-distance))
     kept = values > 1e-7 * values[-1]
-    root = amplitude * vectors[:, kept] * np.sqrt(values[kept])
-    return np.column_stack([np.full(len(ranks), _LEVEL_SPREAD), root])
+    return vectors[:, kept] * np.sqrt(values[kept])
 
 
 def _noise(binned: Binned, log_weights: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from steadfit._core.blocks import row_blocks
 from steadfit._core.cross_fitting import assign_folds
 from steadfit._core.threads import one_thread
 from steadfit._core.types import Floats, Ints, Progress
@@ -20,6 +21,8 @@ _FARTHEST = 8.0
 _FOLDS = 5
 _MAX_LEARNING_ROWS = 20_000
 _BLOCK_ROWS = 10_000
+# The waves of this many rows stay in the processor's cache.
+_CACHED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,11 @@ class _FourierFeatures:
     def __call__(self, features: Floats) -> Floats:
         standard = np.clip((features - self.centre) / self.scale, -_FARTHEST, _FARTHEST)
         angles = (standard @ self.directions + self.phases).astype(np.float32)
-        waves = np.cos(angles) * np.sqrt(2 / len(self.phases))
-        return np.hstack([np.ones((len(features), 1)), standard / np.sqrt(len(self.centre)), waves])
+        design = np.ones((len(features), 1 + len(self.centre) + len(self.phases)))
+        _, linear, waves = np.split(design, [1, 1 + len(self.centre)], axis=1)
+        np.divide(standard, np.sqrt(len(self.centre)), out=linear)
+        np.multiply(np.cos(angles, out=angles), np.sqrt(2 / len(self.phases)), out=waves)
+        return design
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,8 @@ class Blend:
 
     def predict(self, features: Floats, fold: int) -> Floats:
         trees = self.boosters[fold].predict(features)
-        smooth = self.waves(features) @ self.coefficients[fold]
+        blocks = (features[rows] for rows in row_blocks(len(features), _CACHED_ROWS))
+        smooth = np.concatenate([self.waves(block) @ self.coefficients[fold] for block in blocks])
         return np.asarray(self.boosting_share * trees + (1 - self.boosting_share) * smooth)
 
 
