@@ -14,7 +14,7 @@ from steadfit.shift import TargetShiftKernelClassifier, TargetShiftKernelRidge
 from steadfit.shift._ridge import _fit
 from steadfit.shift._ridge._fit import _validate
 from steadfit.shift._ridge._kernels import KERNELS, Kernel
-from steadfit.shift._ridge._sample import Sample
+from steadfit.shift._ridge._sample import merge_repeats
 from steadfit.shift._ridge._systems import Exact, Nystrom
 
 SOLVERS = ["exact", "nystrom"]
@@ -77,7 +77,7 @@ def test_nystrom_is_near_the_exact_fit(bandwidth):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_leave_one_out_equals_refitting(solver, fit_intercept):
     X, y, weights = curved(25)
-    parts = Sample(X, y[:, None], weights), Kernel("gaussian", 1.5, 3), fit_intercept
+    parts = merge_repeats(X, y[:, None], weights)[0], Kernel("gaussian", 1.5, 3), fit_intercept
     system = Exact(*parts) if solver == "exact" else Nystrom(*parts, np.arange(25), 25, 25)
     model = TargetShiftKernelRidge(fit_intercept=fit_intercept, **GIVEN)
     refits = [model.fit(X, y, weights * (np.arange(25) != i)).predict(X)[i] for i in range(25)]
@@ -102,7 +102,7 @@ def test_nystrom_keeps_its_digits_under_a_tiny_penalty(bandwidth):
 def test_some_rows_tell_the_leave_one_out_error_of_all():
     X, y, weights = curved(3_000)
     parts = (
-        Sample(X, np.c_[y, y**2 / 6], weights),
+        merge_repeats(X, np.c_[y, y**2 / 6], weights)[0],
         Kernel("gaussian", 1.5, 3),
         True,
         np.arange(3_000),
@@ -180,6 +180,20 @@ def test_intervals_match_refits_under_each_draw(kind, solver):
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
+@pytest.mark.parametrize("solver", ["exact", "nystrom"])
+def test_features_with_few_values_are_still_learnt_from(solver):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(4, size=600)
+    X, y = np.eye(4)[codes], codes + rng.normal(size=600)
+    means = np.bincount(codes, y) / np.bincount(codes)
+    assert TargetShiftKernelRidge(solver=solver).fit(X, y).predict(np.eye(4)) == pytest.approx(
+        means, abs=0.05
+    )
+    classifier = TargetShiftKernelClassifier(solver=solver).fit(X, y > 1)
+    shares = np.bincount(codes, y > 1) / np.bincount(codes)
+    assert classifier.predict_proba(np.eye(4))[:, 1] == pytest.approx(shares, abs=0.05)
+
+
 def test_new_rows_correct_a_shifted_mean():
     rng = np.random.default_rng(0)
     y, y_new = rng.normal(size=600), rng.normal(0.7, 0.7, 600)

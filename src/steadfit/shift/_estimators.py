@@ -343,8 +343,9 @@ class TargetShiftKernelClassifier(ClassifierMixin, KernelEstimator):
     def _calibrate(self, fit: Fit) -> None:
         assert fit.validated is not None
         assert fit.left_out_predictions is not None
+        rows = fit.validated
         self._sharpness = best_sharpness(
-            fit.left_out_predictions, fit.validated.targets, fit.validated.weights
+            fit.left_out_predictions, rows.targets, rows.weights, rows.counts.sum()
         )
 
     def _prediction_columns(self, X: Any) -> dict[str, Any]:

@@ -25,11 +25,11 @@ def probabilities(scores: Floats, sharpness: float) -> Floats:
     return softmax(sharpness * _logits(scores), axis=1)
 
 
-def best_sharpness(scores: Floats, targets: Floats, weights: Floats) -> float:
+def best_sharpness(scores: Floats, targets: Floats, weights: Floats, n_rows: float) -> float:
     """Maximises the weighted likelihood. One factor for all classes keeps their order."""
     shares = (per_class(targets) + 1) / 2
     # Laplace's smoothing, or separable classes would be given certainty.
-    shares = (len(shares) * shares + 1) / (len(shares) + shares.shape[1])
+    shares = (n_rows * shares + 1) / (n_rows + shares.shape[1])
     logits = _logits(scores)
 
     def slope(sharpness: float) -> float:

@@ -1,15 +1,22 @@
 """Intervals for new outcomes: weighted conformal prediction on leave-one-out errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from steadfit._core.types import Floats, Ints
 from steadfit.shift._curves import Curve, mean_curve
+from steadfit.shift._ridge._kernels import Expansion
+from steadfit.shift._ridge._sample import Sample
 
+# A thousand errors fix a level of 90% to about one point. Weighted ones are worth less each.
+_ROWS, _WEIGHTED_ROWS = 1_000, 5_000
 # The usual error is a curve along the prediction, with a knot for this many effective rows.
 _ROWS_PER_KNOT = 100
 _MOST_KNOTS = 10
+_FLAT = 0.1
 # No stretch counts as more precise than this share of the usual error.
 _LEAST_SPREAD = 0.05
 
@@ -24,10 +31,12 @@ class Errors:
     covered: Floats
 
     @classmethod
-    def of(cls, predictions: Floats, outcomes: Floats, weights: Floats) -> "Errors":
-        errors = np.abs(outcomes - predictions)
-        shares = weights / weights.sum()
+    def of(cls, predictions: Floats, errors: Floats, weights: Floats) -> "Errors":
+        errors, shares = np.abs(errors), weights / weights.sum()
         n_knots = int(np.clip(1 / (shares @ shares) // _ROWS_PER_KNOT, 1, _MOST_KNOTS))
+        # Predictions that barely vary are ordered by their own rows' noise.
+        if shares @ np.square(predictions - shares @ predictions) <= _FLAT * shares @ errors**2:
+            n_knots = 1
         usual = mean_curve(predictions, errors, shares, n_knots)
         spreads = np.maximum(usual.heights, _LEAST_SPREAD * (shares @ errors) or 1.0)
         sizes = errors / Curve(usual.knots, spreads)(predictions)
@@ -42,7 +51,27 @@ class Errors:
         return size * Curve(self.knots, self.spreads)(predictions)
 
 
-def weighted_subset(weights: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def left_out_errors(
+    outcomes: Floats,
+    weights: Floats,
+    sample: Sample,
+    summing: csr_array,
+    function: Expansion,
+    leverages_of: Callable[[Ints], Floats],
+    rng: np.random.Generator,
+) -> Errors:
+    """`function` was fitted to `sample`, into which `summing` merged the rows that repeat."""
+    rows, standing_for = _subset(weights, _WEIGHTED_ROWS if np.ptp(weights) else _ROWS, rng)
+    merged = summing.tocsc()[:, rows].indices
+    is_copy = sample.counts[merged] == 1  # Copies leave together.
+    leverages = leverages_of(merged) * np.where(is_copy, 1, weights[rows] / sample.weights[merged])
+    left = np.where(is_copy, sample.targets[merged, 0], outcomes[rows])
+    fitted = function(sample.rows[merged])[:, 0]
+    without = left - (left - fitted) / np.maximum(1 - leverages, 1e-12)
+    return Errors.of(np.where(is_copy, without, fitted), outcomes[rows] - without, standing_for)
+
+
+def _subset(weights: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """At most `size` rows, heavy ones by preference, and weights that stand for all the rows.
 
     This is priority sampling.

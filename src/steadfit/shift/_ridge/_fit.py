@@ -15,8 +15,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh, solve_triangu
 
 from steadfit._core.errors import ConvergenceError
 from steadfit._core.types import Floats, Ints, Progress
-from steadfit.shift._repeats import DISTINCT_SHARE
-from steadfit.shift._ridge._conformal import Errors, weighted_subset
+from steadfit.shift._ridge._conformal import Errors, left_out_errors
 from steadfit.shift._ridge._kernels import RADIAL, Expansion, Kernel
 from steadfit.shift._ridge._sample import Sample, Scaling, merge_repeats
 from steadfit.shift._ridge._systems import Exact, LeaveOneOut, Nystrom, Root, System
@@ -29,8 +28,6 @@ _PILOT_CENTRES = 400
 # Rows that are left out in turn: to choose the penalty, and where their predictions are used.
 _TUNING_ROWS = 1_500
 _PREDICTED_ROWS = 5_000
-# Left-out errors that set the intervals for outcomes. They fix a 90% level to within 1%.
-_CONFORMAL_ROWS = 1_000
 # The penalty is chosen on this share of the centres, or this many if that is more. The others
 # barely move it, and would make the eigendecomposition five times as dear.
 _TUNING_SHARE = 0.6
@@ -131,16 +128,8 @@ def fit_ridge(
 
     errors = None
     if not is_classes:
-        n_rows = _CONFORMAL_ROWS if weight_draws is None else _PREDICTED_ROWS
-        rows, standing_for = weighted_subset(weights, n_rows, rng)
-        merged = summing.tocsc()[:, rows].indices
-        leverages = system.leverages(merged, inverse.root, penalty)
-        left = sample.targets[merged, 0]
-        # Copies leave together. Where features take few values, new rows will have twins too.
-        if len(sample) <= DISTINCT_SHARE * np.count_nonzero(weights):
-            leverages, left = leverages * weights[rows] / sample.weights[merged], targets[rows, 0]
-        misses = (left - function(sample.rows[merged])[:, 0]) / np.maximum(1 - leverages, 1e-12)
-        errors = Errors.of(left - misses, targets[rows, 0], standing_for)
+        leverages = partial(system.leverages, root=inverse.root, penalty=penalty)
+        errors = left_out_errors(targets[:, 0], weights, sample, summing, function, leverages, rng)
 
     changes = None
     if weight_draws is not None:

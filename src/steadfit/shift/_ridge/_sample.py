@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from steadfit._core.types import Floats, Ints
+from steadfit.shift._repeats import DISTINCT_SHARE
 
 _TAIL_SHARE = 0.02
 _LINEAR_WITHIN = 2.5
@@ -19,12 +20,16 @@ class Sample:
     """One column an output."""
     weights: Floats
     """All positive."""
+    counts: Floats
+    """The observations that each row stands for, of which validation leaves out one."""
+    scatter: Floats
+    """Their mean squared distance from its targets."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Ints) -> "Sample":
-        return Sample(self.rows[chosen], self.targets[chosen], self.weights[chosen])
+        return Sample(*(field[chosen] for field in vars(self).values()))
 
     def mean(self, values: Floats) -> Floats:
         return self.weights @ values / self.weights.sum()
@@ -33,7 +38,9 @@ class Sample:
 def merge_repeats(rows: Floats, targets: Floats, weights: Floats) -> tuple[Sample, csr_array]:
     """The distinct rows of positive weight, and the matrix that sums given rows into them.
 
-    The fit is unchanged, but a row that is left out for validation has no twin left in.
+    The fit is unchanged, but a row that is left out for validation has no twin left in. The
+    exception is features with few values: equal rows with other targets are no copies, and new
+    rows will have twins too.
     """
     kept = np.flatnonzero(weights)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(rows, copy=False), index=False)
@@ -42,7 +49,12 @@ def merge_repeats(rows: Floats, targets: Floats, weights: Floats) -> tuple[Sampl
     summing = csr_array((np.ones(len(kept)), (groups, kept)), shape=(len(first), len(rows)))
     totals = summing @ weights
     means = summing @ (weights[:, None] * targets) / totals[:, None]
-    return Sample(rows if len(first) == len(rows) else rows[first], means, totals), summing
+    counts, scatter = np.ones(len(first)), np.zeros(len(first))
+    if len(first) <= DISTINCT_SHARE * len(kept) and (targets[kept] != targets[first[groups]]).any():
+        counts = np.bincount(groups).astype(float)
+        scatter = summing @ (weights * np.square(targets - summing.T @ means).mean(axis=1)) / totals
+    distinct = rows if len(first) == len(rows) else rows[first]
+    return Sample(distinct, means, totals, counts, scatter), summing
 
 
 @dataclass(frozen=True, eq=False)

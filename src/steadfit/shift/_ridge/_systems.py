@@ -33,7 +33,8 @@ class LeaveOneOut:
     """Leave-one-out residuals of some rows, for any penalty, from one eigendecomposition.
 
     With g = 1 / (eigenvalues + penalty), the residual of each row is
-    (residuals + basis (g · loadings)) / (slack + squares g).
+    (residuals + basis (g · loadings)) / (slack + squares g). Above and below the line stand
+    its residual in the fit and 1 − its leverage or, if `is_dual`, both over the penalty.
     """
 
     sample: Sample
@@ -43,6 +44,7 @@ class LeaveOneOut:
     squares: Floats
     residuals: Floats
     slack: Floats
+    is_dual: bool = False
     training_error: Callable[[Floats], Floats] | None = None
     """The mean squared residual of all rows at each penalty, if `sample` holds only some."""
 
@@ -54,7 +56,8 @@ class LeaveOneOut:
     def errors(self, penalties: Floats) -> Floats:
         """The weighted mean squared leave-one-out residual at each penalty."""
         residuals, slack = self._fraction(penalties)
-        errors = self.sample.mean(np.square(residuals / slack).mean(axis=2))
+        squares = np.square(residuals) + self.sample.scatter[:, None, None]
+        errors = self.sample.mean((squares / np.square(slack)).mean(axis=2))
         if self.training_error is None:
             return errors
         # The sample need only tell what leaving a row out adds, which varies far less.
@@ -66,7 +69,9 @@ class LeaveOneOut:
         shrunk = (gains[:, :, None] * self.loadings[:, None]).reshape(len(gains), -1)
         fitted = (self.basis @ shrunk).reshape(len(self.basis), len(penalties), -1)
         slack = np.maximum(self.slack[:, None] + self.squares @ gains, np.finfo(float).eps ** 4)
-        return self.residuals[:, None] + fitted, slack[:, :, None]
+        scale, left = penalties if self.is_dual else np.ones(1), 1 / self.sample.counts[:, None]
+        slack = 1 - left + left * slack * scale
+        return (self.residuals[:, None] + fitted) * scale[:, None], slack[:, :, None]
 
 
 class System(Protocol):
@@ -124,6 +129,7 @@ class Exact:
             squares=basis**2,
             residuals=np.zeros_like(self.own_right_side),
             slack=np.zeros(len(basis)),
+            is_dual=True,
         )
 
     def leverages(self, rows: Ints, root: Root, penalty: float) -> Floats:
