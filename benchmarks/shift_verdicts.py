@@ -86,7 +86,8 @@ def kinds(options):
         for seed, kind in product(range(options.runs or 12), ("target", "covariate", "mixed")):
             case = impose_kind(X, y, kind, seed)
             result = steadfit.estimate_target_shift(case.X, case.y, case.X_new, random_state=seed)
-            fit = np.corrcoef(result.covariate.weights, case.weights)[0, 1]
+            weights = result.covariate.weights
+            fit = np.corrcoef(weights, case.weights)[0, 1] if np.ptp(weights) else 0.0
             records.append((name, kind, result.diagnosis, result.assumption_holds, fit))
     found = pd.DataFrame(records, columns=["table", "kind", "named", "holds", "correlation"])
     found["right"] = found.kind == found.named

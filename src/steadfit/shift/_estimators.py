@@ -292,7 +292,9 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
         """What `steadfit predict` says of its columns, whose names go in the braces."""
         notes = [
             f"`{{outcome_lower}}` to `{{outcome_upper}}` should hold {words.level(_OUTCOME_LEVEL)} "
-            "of outcomes, if these rows are like those that the model was fitted for."
+            "of outcomes, if these rows are like the weighted training rows."
+            + " Given the warning, they may hold far fewer."
+            * bool(self._caveat)
             if self._errors is not None
             else "This model's file is older than intervals for outcomes. Fit it again to get them."
         ]

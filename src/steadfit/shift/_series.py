@@ -13,7 +13,7 @@ import pandas as pd
 from steadfit._core.types import Floats, Ints
 from steadfit.report import _figures as style
 from steadfit.report import _wording as words
-from steadfit.report._content import Figure, Section, Table, columns_of
+from steadfit.report._content import Column, Figure, Section, Table, columns_of
 from steadfit.report._json import public_fields
 from steadfit.report._summary import Displayable, Summary
 from steadfit.shift._plan import LabelPlan, Planner
@@ -177,21 +177,24 @@ def _further_answers(series: ShiftSeries) -> list[str]:
 def _table(series: ShiftSeries) -> Table:
     shown, is_mean = _most_moved(series)[0], series.classes is None
     written = words.number if is_mean else "{:.1%}".format
-    lines = []
+    lines, verdicts = [], []
     for batch, (value, low, high) in zip(series.batches, _tracks(series)[:, shown], strict=True):
         verdict: str = batch.verdict
         if batch.violating_features:
-            verdict += f" ({grade(batch.violation)}: {batch.violating_features[0]})"
+            verdict += f" ({grade(batch.violation)}, {batch.violation:.2f})"
         rows = f"{batch.n_rows:,}" + f" ({batch.n_labels:,} labelled)" * bool(batch.n_labels)
         ends = f"{written(low)} to {written(high)}"
-        lines.append([str(batch.label), rows, written(value), ends, verdict])
+        lines.append([str(batch.label), rows, written(value), ends])
+        verdicts.append(verdict)
     name = "Mean" if series.classes is None else f"Share of {series.classes[shown]}"
     old = series.old_mean if series.old_proportions is None else series.old_proportions[shown]
-    headers = [series.by, "Rows", name, f"{words.level(1 - series.alpha)} interval", "Verdict"]
+    headers = [series.by, "Rows", name, f"{words.level(1 - series.alpha)} interval"]
     return Table(
-        caption=f"The training rows had {written(old)}. Where more than the mix has changed, rely "
-        "only on an estimate with labels." + " The JSON has every class." * (not is_mean),
-        columns=columns_of(headers, lines),
+        caption=f"The training rows had {written(old)}. Where more than the mix has changed "
+        "(brackets give by how many standard deviations), rely only on an estimate with labels."
+        + " The JSON has every class."
+        * (not is_mean),
+        columns=[*columns_of(headers, lines), Column("Verdict", verdicts)],
         is_printed_whole=True,
     )
 

@@ -166,7 +166,10 @@ def _outcome_labels(result: ShiftFacts) -> list[str]:
     if result.bin_edges is None:
         return [str(name) for name in np.asarray(result.classes)]
     edges = [words.number(edge) for edge in result.bin_edges]
-    return [f"{low} to {high}" for low, high in pairwise(edges)]
+    ranges = [f"{low} to {high}" for low, high in pairwise(edges)]
+    if result.labels and len(ranges) > 1:  # Labels can lie beyond the training outcomes.
+        ranges[0], ranges[-1] = f"below {edges[1]}", f"{edges[-2]} or more"
+    return ranges
 
 
 def _most_moved(result: ShiftFacts) -> Ints:
