@@ -1,5 +1,6 @@
 """`steadfit shift`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ from cyclopts import Group, Parameter
 from steadfit._core.errors import InputError
 from steadfit._core.outputs import check_outputs
 from steadfit._core.progress import progress_bar
-from steadfit.cli._options import DEFAULT_FIT, OUTPUT, DataFile, FitFlags
+from steadfit.cli._options import DEFAULT_FIT, DETECT_FORMAT, OUTPUT, DataFile, FitFlags
 from steadfit.cli._steps import codes_in, deliver, divided, fit_settings, gathered_warnings, read
 
 LABELS = Group("A few labels", sort_key=8)
@@ -89,6 +90,8 @@ def shift(
     from steadfit.shift._tables import Options, encode_tables
 
     writers = {path: writer_for(path) for path in (weights_out, to_label_path) if path}
+    if to_label_path and to_label_path.is_file():
+        _spare_labels(to_label_path, target)
     if scores:
         flags = replace(flags, columns=replace(flags.columns, features=scores))
     model: Any = None
@@ -123,9 +126,25 @@ def shift(
         written[weights_out] = with_columns(frame.iloc[table.record.kept], weights)[0]
     if to_label_path:
         result = replace(result, label_plan=result.plan_labels(n_to_label, random_state=flags.seed))
-        written[to_label_path] = rows_to_label(X_new, result.label_plan.rows, table.target_name)
+        written[to_label_path] = rows_to_label(
+            X_new, result.label_plan.rows, table.target_name, y_new
+        )
     files = {path: writers[path](rows) for path, rows in written.items()}
     given = {"new": new.name, "labels": labels and labels.name, "weighting": weighting}
     settings = fit_settings(train, flags, **given, where=flags.where)
     summary = result.summary().with_input(settings, warnings + [_SCORES_CAVEAT] * bool(scores))
     deliver(summary, flags.output, files, (model, flags.save))
+
+
+def _spare_labels(path: Path, target: str) -> None:
+    """A command that is run again must not blank a file that someone has filled in."""
+    from steadfit.shift._label_file import holds_labels
+
+    is_filled = False
+    with gathered_warnings(), suppress(InputError):
+        is_filled = holds_labels(read(path, DETECT_FORMAT), target)
+    if is_filled:
+        raise InputError(
+            f"{path} holds labels, which --to-label would erase. Give it as --labels, or name "
+            "another file."
+        )

@@ -44,6 +44,7 @@ class TargetShiftAdapter(Adapter):
     weighting: str = "target"
     random_state: Any = 0
     progress: bool | Progress = False
+    _caveat = ""
 
     @keeping_warning_filters
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_new: Any = None) -> Self:
@@ -63,6 +64,7 @@ class TargetShiftAdapter(Adapter):
                     "The frozen classifier's classes are not those of y. Give the same."
                 )
         self._fit_copy(X, y, sample_weight, _CURE)
+        self._caveat = (self.shift_ and self.shift_._caveat(self.weighting)) or ""
         self._moves_probabilities = can_move and X_new is not None
         return self
 
@@ -90,6 +92,6 @@ class TargetShiftAdapter(Adapter):
 
     def _fitted(self) -> Any:
         fitted = super()._fitted()
-        if self.shift_ is not None and (caveat := self.shift_._caveat(self.weighting)):
-            warn(caveat, AssumptionWarning)
+        if self._caveat:
+            warn(self._caveat, AssumptionWarning)
         return fitted

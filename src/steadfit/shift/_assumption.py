@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 from steadfit._core.blocks import row_blocks
 from steadfit._core.types import Floats, Ints
 from steadfit.shift._curves import rank_polynomials
+from steadfit.shift._repeats import find_repeats
 
 _MAX_ROWS = 20_000
 _MOMENTS = 3
@@ -61,7 +62,8 @@ class _MeanGap:
 
     def p_value(self) -> float:
         statistic, df = self.chi_square
-        return float(special.chdtrc(max(df, 1.0), statistic))
+        df, spare = max(df, 1.0), max(self.n_rows - len(self.values), 3.0)
+        return float(special.fdtrc(df, spare, statistic / df))
 
     def noncentralities(self, alpha: float) -> Floats:
         """What the statistic holds beyond noise: the lower end, the median and the upper end."""
@@ -114,8 +116,9 @@ def check_features(
     new_features = new_features[new_rows]
     weights = weights / weights.mean()
     basis = _outcome_basis(outcome, is_classes)
-    n_new = len(new_features) / _repetition(features, new_features)
-    n_rows = min(len(weights) / np.mean(weights**2), n_new)
+    repeats = find_repeats(features, new_features)
+    n_old, n_new = len(features) / repeats.inflation, len(new_features) / repeats.new_inflation
+    n_rows = min(n_old / np.mean(weights**2), n_new)
     width = int(np.clip(n_rows // (_ROWS_PER_MOMENT * _MOMENTS), 1, _MAX_FEATURES_TOGETHER))
 
     def gaps(old: Floats, new: Floats, owners: Ints) -> list[tuple[_MeanGap, _MeanGap]]:
@@ -123,8 +126,8 @@ def check_features(
         old, new, owners = _moments(old, new, owners)
         if not len(owners):
             return []
-        before = _gap(old, new, np.ones(len(old)), basis[:, :0], n_new, owners, n_rows)
-        return [(before, _gap(old, new, weights, basis, n_new, owners, n_rows))]
+        before = _gap(old, new, np.ones(len(old)), basis[:, :0], n_old, n_new, owners, n_rows)
+        return [(before, _gap(old, new, weights, basis, n_old, n_new, owners, n_rows))]
 
     blocks = row_blocks(features.shape[1], width)
     pairs = [p for b in blocks for p in gaps(features[:, b], new_features[:, b], sources[b])]
@@ -142,14 +145,15 @@ def check_features(
     culprits = [owner for gap in reweighted for owner in gap.culprits(alpha * share)]
     _, worst, worst_share = min(tests, key=lambda t: (t[1].p_value() / t[2], -t[1].chi_square[0]))
     # Dividing by the rows' worth turns standard errors into standard deviations.
-    variance = 1 / n_new + np.mean(weights**2) / len(weights)
+    variance = 1 / n_new + np.mean(weights**2) / n_old
     low, size, high = np.sqrt(variance * worst.noncentralities(alpha * worst_share)).tolist()
     return FeatureTests(
         p_any_change=min(1.0, *(before.p_value() / part for before, _, part in tests)),
         p_assumption=min(1.0, worst.p_value() / worst_share),
         culprits=list(dict.fromkeys(culprits)),
         violation=size,
-        violation_interval=(low, high),
+        # A statistic far below its expectation does not rule out a difference within the noise.
+        violation_interval=(low, max(high, 2 * variance**0.5)),
         is_testable=sum(gap.chi_square[1] for gap in reweighted) >= _FEWEST_DIRECTIONS,
     )
 
@@ -161,19 +165,6 @@ def _outcome_basis(outcome: Floats, is_classes: bool) -> Floats:
         return (outcome[:, None] == values).astype(float)
     place = (rankdata(outcome) - 0.5) / len(outcome) * (_KNOTS - 1)
     return np.maximum(1 - np.abs(place[:, None] - np.arange(_KNOTS)), 0)
-
-
-def _repetition(features: Floats, new_features: Floats) -> float:
-    """How many times over the new rows count each independent draw, as copies would make them."""
-    both = np.vstack([features, new_features]) @ np.sqrt(np.arange(2, features.shape[1] + 2))
-    codes = np.unique(both, return_inverse=True)[1]
-    old, new = (
-        np.bincount(part, minlength=codes.max() + 1) for part in np.split(codes, [len(features)])
-    )
-    # Where the features take few values, equal rows are chance and not copies.
-    if old @ new > len(features):
-        return 1.0
-    return float(new @ new / len(new_features))
 
 
 def _moments(features: Floats, new_features: Floats, sources: Ints) -> tuple[Floats, Floats, Ints]:
@@ -193,6 +184,7 @@ def _gap(
     new: Floats,
     weights: Floats,
     basis: Floats,
+    n_old: float,
     n_new: float,
     owners: Ints,
     n_rows: float,
@@ -207,6 +199,6 @@ def _gap(
         reach = centred.T @ basis / len(old) * doubt
         slack = reach @ reach.T
     spread = (centred.T * weights) @ centred / len(old) + new_centred.T @ new_centred / len(new)
-    noise = spread / (2 * n_new) + (within.T * weights**2) @ within / len(old) ** 2
-    noise += _RIDGE * (1 / n_new + 1 / len(old)) * np.eye(len(centre))
+    noise = spread / (2 * n_new) + (within.T * weights**2) @ within / (len(old) * n_old)
+    noise += _RIDGE * (1 / n_new + 1 / n_old) * np.eye(len(centre))
     return _MeanGap(new.mean(axis=0) - centre, noise, slack, owners, n_rows)

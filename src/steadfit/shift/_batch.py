@@ -25,7 +25,7 @@ class Findings:
     p_change: float
     p_assumption: float
     p_from_labels: float
-    """For the assumption, from the labels alone; 1 without them."""
+    """For the assumption, from the labels at their share of the level; 1 without them."""
     doubts: list[str]
 
 
@@ -58,9 +58,10 @@ def examine(
     if has_labels:
         found = labelled.estimates()
         estimates, intervals = tabulated(found)
-        p_from_labels = labelled.p_of_target_shift(weights, mix, found)
-        p_change = min(1.0, 3 * min(p_change, p_from_labels, labelled.p_of_same_mix(found)))
-        p_assumption = min(1.0, 2 * p_assumption, 2 * p_from_labels)
+        # The labels and the features each get half of a test's level.
+        p_from_labels = min(1.0, 2 * labelled.p_of_target_shift(weights, mix, found))
+        p_change = min(2 * p_change, p_from_labels, 4 * labelled.p_of_same_mix(found))
+        p_assumption = min(2 * p_assumption, p_from_labels)
         doubts += labelled.doubts()
     elif len(labelled.rows):
         count = words.counted(len(labelled.rows), "label")
@@ -73,7 +74,8 @@ def examine(
         estimates=estimates,
         intervals=intervals,
         p_change=p_change,
-        p_assumption=p_assumption,
+        # Rows that have not changed meet the assumption, so both tests together keep the level.
+        p_assumption=max(p_assumption, p_change),
         p_from_labels=p_from_labels,
         doubts=doubts,
     )

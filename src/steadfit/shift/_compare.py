@@ -19,6 +19,8 @@ from steadfit.shift._tables import Options, Tables, encode_tables, score_tables
 from steadfit.shift._view import ShiftResult
 
 _BINS = 10
+# Outcome weights that pass the test may rest on few rows, as when a rare class becomes common.
+_LEAST_OVERLAP = 0.5
 
 
 def shift_for(model: Any, X: Any, y: Any, X_new: Any, outcome: str) -> ShiftResult:
@@ -103,12 +105,18 @@ def _diagnosis(
     overlaps = ratio.overlap >= ENOUGH_OVERLAP
     fits_covariate = overlaps and (labels is None or labels.covariate_p_value >= alpha)
     if fits_target:
-        is_simpler = fits_covariate and ratio.drivers and not ratio.needs_outcome
-        return "covariate" if is_simpler else "target" if overlaps else "neither"
-    if overlaps and ratio.needs_outcome:
-        return "mixed"
-    # Where only the labels object, the features have no change that could explain it.
-    return "covariate" if fits_covariate and found.checks.p_assumption < alpha else "neither"
+        if ratio.overlap < _LEAST_OVERLAP:
+            return "neither"
+        is_simpler = found.checks.is_testable and not (
+            ratio.needs_outcome or ratio.outcome_suffices
+        )
+        return "covariate" if fits_covariate and is_simpler else "target"
+    if found.checks.p_assumption < alpha:
+        if overlaps and ratio.needs_outcome:
+            return "mixed"
+        return "covariate" if fits_covariate else "neither"
+    # Only the labels object, and a covariate shift needs a change in the features.
+    return "covariate" if fits_covariate and (ratio.drivers or ratio.needs_outcome) else "neither"
 
 
 def _label_check(found: Findings, covariate_weights: Floats) -> LabelCheck | None:

@@ -19,6 +19,8 @@ from steadfit.shift._repeats import find_repeats
 _MOST_LEARNING_ROWS = 5_000
 _MOST_LEARNING_CELLS = 400_000
 _DEGREE = 4
+# In deviance: a column that nearly is the predicted outcome can lead by about this much by chance.
+_CLEAR_LEAD = 25.0
 _FOLDS = 3
 _FEWEST_ROWS = 20
 # A new row overlaps if this many training rows look at least as new.
@@ -34,6 +36,8 @@ class DensityRatio:
     """The input columns in the simplest account of the change, the clearest first."""
     needs_outcome: bool
     """Whether that account has a term for the outcome."""
+    outcome_suffices: bool
+    """Whether that term alone accounts for the change about as well."""
     witness: tuple[Floats, Floats]
     """How new each row of either table looks to trees that never saw it."""
 
@@ -60,8 +64,9 @@ def estimate_density_ratio(
     with one_thread("blas"):
         bases = {term: basis(term, rows) for term in [OUTCOME, *np.unique(sources).tolist()]}
         explainer = Explainer({t: b for t, b in bases.items() if b.size}, is_new[rows], inflation)
-        best = explainer.simplest()
+        best, lead = explainer.simplest(), 0.0
         if bases[OUTCOME].size and best.terms:
+            lead = explainer.fit((OUTCOME,)).cost - best.cost
             best = min(best, explainer.simplest((OUTCOME,)), key=lambda each: each.cost)
         smooth = _log_odds(best, (basis(term, slice(None)) for term in best.terms), len(both))
         trees = _boosted(both, is_new, rows, np.r_[repeats.groups, repeats.new_groups], rng)
@@ -77,6 +82,7 @@ def estimate_density_ratio(
         overlap=_overlap(old, new),
         drivers=[term for term in best.terms if term != OUTCOME],
         needs_outcome=OUTCOME in best.terms,
+        outcome_suffices=lead < _CLEAR_LEAD,
         witness=(trees[:n_obs], trees[n_obs:]),
     )
 

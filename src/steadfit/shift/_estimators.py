@@ -243,6 +243,7 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
     """
 
     _outcome = "continuous"
+    _errors: Errors | None = None
 
     def predict(self, X: Any) -> Floats:
         return self._scores(X)[:, 0]

@@ -1,5 +1,7 @@
 """The file of rows to label: writing it, and matching its labels back to the new rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -12,14 +14,28 @@ ROW = "steadfit_row"
 # A spreadsheet may round what it saves. Another row's values differ by more than this many
 # standard deviations.
 _ROUNDING = 0.25
+_CORRECTED_SHARE = 0.2
 
 
-def rows_to_label(new: pd.DataFrame, rows: Ints, target: str) -> pd.DataFrame:
-    """The rows with their numbers from 1, and an empty outcome in place of any that they had."""
+def rows_to_label(
+    new: pd.DataFrame, rows: Ints, target: str, labels: pd.Series | None = None
+) -> pd.DataFrame:
+    """The rows with their numbers from 1, and an empty outcome in place of any that they had.
+
+    Rows that have `labels` come first, so that one file holds them all.
+    """
+    if labels is not None:
+        rows = np.r_[np.flatnonzero(labels.notna() & ~np.isin(np.arange(len(new)), rows)), rows]
     taken = [name for name in new.columns if folded_name(name) in (folded_name(target), ROW)]
-    table = new.iloc[rows].drop(columns=taken).assign(**{target: None})
+    table = new.iloc[rows].drop(columns=taken)
+    table[target] = None if labels is None else labels.iloc[rows]
     table.insert(0, ROW, rows + 1)
     return table
+
+
+def holds_labels(table: pd.DataFrame, target: str) -> bool:
+    outcomes = [name for name in table.columns if folded_name(name) == folded_name(target)]
+    return bool(table[outcomes].notna().any(axis=None))
 
 
 def labels_for(new: pd.DataFrame, labelled: pd.DataFrame, target: str) -> pd.Series:
@@ -46,9 +62,13 @@ def labels_for(new: pd.DataFrame, labelled: pd.DataFrame, target: str) -> pd.Ser
     return labelled[name].set_axis(places).reindex(range(len(new))).set_axis(new.index)
 
 
+def _is_row_number(name: str) -> bool:
+    return re.sub(r"[\W_]+", "_", folded_name(name)) == ROW
+
+
 def _places(new: pd.DataFrame, labelled: pd.DataFrame) -> Ints:
     """By the row's number, by a column that tells the new rows apart, or else by position."""
-    if numbered := [name for name in labelled.columns if folded_name(name) == ROW]:
+    if numbered := [name for name in labelled.columns if _is_row_number(name)]:
         numbers = numeric_column(labelled, numbered[0])
         if (strays := ~np.isin(numbers, np.arange(1, len(new) + 1))).any():
             raise InputError(
@@ -71,13 +91,17 @@ def _places(new: pd.DataFrame, labelled: pd.DataFrame) -> Ints:
 def _require_same_rows(new: pd.DataFrame, labelled: pd.DataFrame, places: Ints) -> None:
     """Labels on the wrong rows would raise no other error. A few corrected cells may pass."""
     for name in labelled.columns.intersection(new.columns).difference([ROW]):
-        if labelled[name].dtype.kind in "iuf" and new[name].dtype.kind in "iuf":
-            ours, theirs = numeric_column(new, name), numeric_column(labelled, name)
+        ours, theirs = new[name].iloc[places], labelled[name]
+        if ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
             room = _ROUNDING * new[name].std() if new[name].nunique() > 1 else np.inf
-            differs = np.abs(ours[places] - theirs) > room
-            if differs.mean() > 0.2:
-                raise InputError(
-                    f"The rows of --labels are not those of the new file: `{name}` differs, first "
-                    f"in {first_row(labelled.index, differs)}. Give the new file that they were "
-                    "drawn from, in the same order."
-                )
+            differs = np.abs(ours.to_numpy(float) - theirs.to_numpy(float)) > room
+        else:
+            # A value that the new file lacks was respelled, and says nothing of the row.
+            is_other = ours.to_numpy(object) != theirs.to_numpy(object)
+            differs = is_other & theirs.isin(new[name].dropna()).to_numpy()
+        if differs.mean() > _CORRECTED_SHARE:
+            raise InputError(
+                f"The rows of --labels are not those of the new file: `{name}` differs, first in "
+                f"{first_row(labelled.index, differs)}. Give the new file that they were drawn "
+                "from, in the same order."
+            )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import ndtri, stdtr, stdtrit
 from scipy.stats import skew
 
 from steadfit._core.types import Floats, Ints
@@ -20,6 +20,7 @@ _MOST_WIDENING = 1.04
 # ...unless there are fewer labels than this times the squared skewness, where that one fails.
 _LABELS_PER_SKEW = 4
 _RANDOM_LEVEL = 1e-3
+_FAR_SHARE = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,8 @@ class Labelled:
             is_above = value > own.estimate
             room = np.hypot(*((own.above, value - low) if is_above else (own.below, high - value)))
             distance = abs(value - own.estimate) / max(room, 1e-300)
-            p_values.append(2 * ndtr(-min(distance, 1e3) * ndtri((1 + self.level) / 2)))
+            df = len(self.rows) - 1
+            p_values.append(2 * stdtr(df, -min(distance, 1e3) * stdtrit(df, (1 + self.level) / 2)))
         return _smallest(np.array(p_values))
 
     def doubts(self) -> list[str]:
@@ -130,6 +132,11 @@ class Labelled:
             doubts.append(
                 f"The outcome is too skewed for {len(self.rows):,} labels: a few rare values carry "
                 "its mean, and the interval may miss it. Label more rows."
+            )
+        if self.tables.classes is None and (share := self._share_far_out()) >= _FAR_SHARE:
+            doubts.append(
+                f"{share:.1%} of the new rows have features far beyond those of any row with a "
+                "label. If their outcomes are extreme too, the interval misses that."
             )
         return doubts
 
@@ -157,6 +164,13 @@ class Labelled:
             return False
         needed = _LABELS_PER_SKEW * skew(self.tables.outcomes - self.tables.outcomes.mean()) ** 2
         return bool(np.ptp(self.labels) == 0 or len(self.rows) < needed)
+
+    def _share_far_out(self) -> float:
+        """Beyond the range of a feature, by half of that range."""
+        old, new = self.tables.features, self.tables.new_features
+        known = np.vstack([old.min(axis=0), old.max(axis=0), new[self.rows]])
+        middle = (known.min(axis=0) + known.max(axis=0)) / 2
+        return float((np.abs(new[self.batch] - middle) > np.ptp(known, axis=0)).any(axis=1).mean())
 
     def _has_unseen_class(self) -> bool:
         return self.tables.classes is not None and bool((self.labels == UNSEEN_CLASS).any())

@@ -105,8 +105,7 @@ def _batch(
 ) -> Batch:
     # Bonferroni's bound needs no independence, and the batches share the training rows' noise.
     p_change = min(1.0, n_batches * found.p_change)
-    # The second test is put only after the first rejects, so both together keep the level.
-    p_assumption = min(1.0, max(p_change, n_batches * found.p_assumption))
+    p_assumption = min(1.0, n_batches * found.p_assumption)
     is_known, is_classes = found.mix.is_identified or found.labelled, tables.classes is not None
     return Batch(
         label=label,
@@ -119,7 +118,7 @@ def _batch(
         else "mix changed"
         if p_change < alpha
         else "no clear change",
-        mean=None if is_classes else float(found.estimates[0]),
+        mean=None if is_classes else float(found.estimates[0]) if is_known else np.nan,
         mean_interval=None if is_classes else tuple(found.intervals[0].tolist()),
         proportions=found.estimates if is_classes else None,
         intervals=found.intervals if is_classes else None,

@@ -55,7 +55,10 @@ def _times(values: pd.Series, cells: list[str], is_in_runs: bool, name: str) -> 
     for layout in _MONTHS + _MONTH_NAMES * (not is_in_runs):
         if (months := pd.to_datetime(cells, format=layout, errors="coerce")).notna().all():
             return list(months)
-    if is_in_runs:
+    if all(cell.isdecimal() for cell in cells):
+        return list(map(int, cells))
+    are_alike = len({re.sub(r"\d+", "", cell) for cell in cells}) == 1
+    if is_in_runs and not (are_alike and re.search(r"\d{4}", cells[0])):
         return list(range(len(cells)))
     # Week 9 comes before week 10, and Q4 2023 before Q1 2024.
     return [

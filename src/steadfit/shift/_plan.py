@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._core.errors import InputError
 from steadfit._core.options import generator, require_count
 from steadfit._core.types import Floats, Ints, Mask
 from steadfit.shift._labelled import as_columns
 from steadfit.shift._mix import Scores
 from steadfit.shift._powered import margin
-from steadfit.shift._tables import Tables
+from steadfit.shift._tables import FEWEST_LABELS, Tables
 
 _MOST_ROWS = 50_000
 
@@ -61,6 +62,10 @@ class Planner:
             free = batch[~self.is_labelled[batch]]
             drawn.append(free[np.argsort(turns[free])[:n_labels]])
             count = len(batch) - len(free) + len(drawn[-1])
+            if count < min(FEWEST_LABELS, len(batch)):
+                raise InputError(
+                    f"An interval takes at least {FEWEST_LABELS} labels. Draw more rows."
+                )
             margins.append(
                 [
                     margin(

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pandas import factorize
+from pandas import factorize, unique
 from pandas.util import hash_array
 
 from steadfit._core.types import Floats, Ints
 
-# With fewer distinct rows than this the features are discrete, and equal rows are not copies.
-DISTINCT_SHARE = 0.5
+# With more distinct rows than this, equal ones are copies.
+_DISTINCT_SHARE = 0.5
+_FEW_VALUES = 32
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,10 +35,20 @@ class Repeats:
 def find_repeats(features: Floats, new_features: Floats) -> Repeats:
     n_rows = len(features)
     codes = factorize(np.concatenate([_row_hashes(features), _row_hashes(new_features)]))[0]
-    if codes[:n_rows].max() + 1 <= DISTINCT_SHARE * n_rows:
+    n_distinct = codes[:n_rows].max() + 1
+    have_twins = (
+        np.mean(codes[n_rows:] < n_distinct) > 0.5 and n_distinct <= _DISTINCT_SHARE * n_rows
+    )
+    if have_twins or are_equal_by_chance(features, n_distinct):
         codes = np.arange(len(codes))
     groups, new_groups = codes[:n_rows], codes[n_rows:]
     return Repeats(groups, new_groups, _inflation(groups), _inflation(new_groups))
+
+
+def are_equal_by_chance(features: Floats, n_distinct: int) -> bool:
+    """Whether rows repeat because each column takes few values, and not because they are copies."""
+    is_repetitive = n_distinct <= _DISTINCT_SHARE * len(features)
+    return is_repetitive and all(len(unique(column)) <= _FEW_VALUES for column in features.T)
 
 
 def _row_hashes(features: Floats) -> np.ndarray:

@@ -8,6 +8,8 @@ from steadfit.shift._result import ENOUGH_OVERLAP, Correction, ShiftFacts
 
 # In standard deviations. Checks of balance customarily pass a difference below the first.
 _SLIGHT, _LARGE = 0.1, 0.5
+# As a share of the error.
+_NEGLIGIBLE = 0.01
 
 
 def answer(result: ShiftFacts) -> str:
@@ -68,12 +70,12 @@ def model_caveat(result: ShiftFacts, weighting: str) -> str | None:
     """What a model that was fitted under these weights has to say whenever it is used."""
     is_target, labels = weighting == "target", result.labels
     correction = result.correction if is_target else result.covariate.correction
-    if correction and correction.is_measured and correction.change_interval[0] > 0:
+    if correction and correction.is_measured and _worth(correction) == "hurts":
         fault = "on labelled new rows that made it worse"
     elif is_target and not result.assumption_holds:
         size = "" if _labels_object(result) else f"; the violation is {violation(result.violation)}"
         fault = f"the assumption that only the mix had changed was rejected{size}"
-    elif result.covariate.overlap < ENOUGH_OVERLAP and result.diagnosis != "none":
+    elif result.covariate.overlap < ENOUGH_OVERLAP and result.diagnosis == "neither":
         fault = f"only {result.covariate.overlap:.0%} of them had training rows like them"
     elif not is_target and labels and labels.covariate_p_value < result.alpha:
         fault = "the assumption that only the features had changed was rejected"
@@ -109,7 +111,7 @@ def _margin(size: float, is_share: bool) -> str:
 
 
 def _labels_object(result: ShiftFacts) -> bool:
-    return result.labels is not None and 2 * result.labels.target_p_value < result.alpha
+    return result.labels is not None and result.labels.target_p_value < result.alpha
 
 
 def _most_moved(result: ShiftFacts) -> int:
@@ -165,6 +167,11 @@ def _diagnosis(result: ShiftFacts) -> str:
     if result.diagnosis == "none":
         return ""
     if result.diagnosis == "target":
+        if covariate.features and result.labels is None:
+            return (
+                f"Target shift accounts for the new rows, but so would a covariate shift in "
+                f"{features}. Only labels can tell which it is."
+            )
         return "The simplest account is target shift, so weights on the outcome are the right kind."
     if result.diagnosis == "covariate":
         return (
@@ -201,11 +208,22 @@ def _what_labels_add(result: ShiftFacts) -> str:
             ("covariate", labels.covariate_p_value),
         )
     )
+    alone = _margin(labels.margins_alone[place], is_classes)
     return (
         f"The labels {' and '.join(tests)}. Without them, target shift implied "
-        f"{f'{unlabelled:.1%}' if is_classes else words.number(unlabelled)}. Without the "
-        f"predictions, their margin would be {_margin(labels.margins_alone[place], is_classes)}."
+        f"{f'{unlabelled:.1%}' if is_classes else words.number(unlabelled)}."
+    ) + f" Without the predictions, their margin would be {alone}." * (
+        labels.n_labels < result.n_new
     )
+
+
+def _worth(correction: Correction) -> str:
+    low, high = correction.change_interval
+    if low <= 0 <= high:
+        return "makes no clear difference"
+    if abs(correction.after - correction.before) < _NEGLIGIBLE * correction.before:
+        return "makes next to no difference"
+    return "helps" if high < 0 else "hurts"
 
 
 def _correction(result: ShiftFacts, correction: Correction, how: str) -> str:
@@ -216,14 +234,13 @@ def _correction(result: ShiftFacts, correction: Correction, how: str) -> str:
     else:
         errors = f"{words.number(correction.before)} to {words.number(correction.after)}"
         change = words.interval(correction.change_interval)
-    verdict = "helps" if high < 0 else "hurts" if low > 0 else "makes no clear difference"
     opening, known, rows = (
         ("On the labels", "measured", "labelled")
         if correction.is_measured
         else ("If nothing else has changed", "expected", "held-out")
     )
     return (
-        f"{opening}, reweighting a predictive model {how} {verdict}: its {known} "
+        f"{opening}, reweighting a predictive model {how} {_worth(correction)}: its {known} "
         f"{correction.measure} on the new rows goes from {errors} "
         f"({words.level(1 - result.alpha)} interval for the change: {change}; "
         f"{correction.n_held_out:,} {rows} rows)."
@@ -232,6 +249,8 @@ def _correction(result: ShiftFacts, correction: Correction, how: str) -> str:
 
 def _next_step(result: ShiftFacts) -> str:
     plan = result.label_plan or result.plan_labels()
+    if not len(plan.rows):
+        return "Every new row has a label already."
     rows, promise = (
         words.counted(len(plan.rows), "row"),
         precision(plan, result.classes is not None),

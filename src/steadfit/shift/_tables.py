@@ -80,6 +80,7 @@ class Tables:
 
 
 def encode_tables(X: Any, y: Any, X_new: Any, y_new: Any, options: Options) -> Tables:
+    _require_same_order(X_new, y_new)
     encoder = Encoder.fit(X)
     features, new_features = encoder.transform(X), encoder.transform(new_table(X_new))
     target, classes = str(getattr(y, "name", None) or "y"), None
@@ -167,6 +168,17 @@ def _holds_classes(y: Any, outcome: str) -> bool:
         f"{'classes' if is_classes else 'continuous'}. Set `outcome` to say which it is."
     )
     return bool(is_classes)
+
+
+def _require_same_order(X_new: Any, y_new: Any) -> None:
+    if not (isinstance(X_new, pd.DataFrame) and isinstance(y_new, pd.Series)):
+        return
+    rows, labels = X_new.index, y_new.index
+    if len(rows) == len(labels) and not rows.equals(labels) and set(rows) == set(labels):
+        raise InputError(
+            "`y_new` has the index of `X_new` in another order. Give `y_new.reindex(X_new.index)` "
+            "to match by index, or `y_new.to_numpy()` to match by position."
+        )
 
 
 def _new_outcomes(y_new: Any, n_new: int, classes: np.ndarray | None) -> Floats:

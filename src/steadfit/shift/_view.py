@@ -78,6 +78,8 @@ def _guarantees(result: ShiftFacts) -> list[str]:
         return [
             "The mean and the shares are estimated, with intervals for the new rows at hand. They "
             "assume only that the labelled rows were drawn at random, and labelled correctly.",
+            "The intervals are approximate. A few rows with outcomes far beyond all those seen "
+            "can put the mean outside them.",
             "The weights do not use the labels, and so can be judged on them.",
             diagnosis,
         ]

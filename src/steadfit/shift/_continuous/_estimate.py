@@ -145,7 +145,7 @@ def _why_unidentified(signal: Signal, repeats: Repeats) -> str | None:
     if n_rows < _MIN_ROWS:
         cause = f"it takes at least {_MIN_ROWS} training rows, and there are {n_rows}"
     elif n_new < _MIN_NEW_ROWS:
-        cause = f"it takes at least {_MIN_NEW_ROWS} new rows, and the new table has {n_new}"
+        cause = f"it takes at least {_MIN_NEW_ROWS} new rows, and there are {n_new}"
     elif not signal.target.any():
         cause = "every training row has the same outcome"
     elif signal.strength < max(_MIN_STRENGTH, _CLEAR_Z**2 * repeats.inflation / (n_rows + 10) / 2):

@@ -7,8 +7,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from steadfit._core.types import Floats, Ints
-from steadfit.shift._repeats import DISTINCT_SHARE
+from steadfit.shift._repeats import are_equal_by_chance
 
+# Past this many combinations of values, each has enough others that resemble it.
+_FEW_CELLS = 100
 _TAIL_SHARE = 0.02
 _LINEAR_WITHIN = 2.5
 
@@ -39,8 +41,8 @@ def merge_repeats(rows: Floats, targets: Floats, weights: Floats) -> tuple[Sampl
     """The distinct rows of positive weight, and the matrix that sums given rows into them.
 
     The fit is unchanged, but a row that is left out for validation has no twin left in. The
-    exception is features with few values: equal rows with other targets are no copies, and new
-    rows will have twins too.
+    exception is a few categories: there, new rows will have twins too, and a category that is left
+    out whole cannot be predicted.
     """
     kept = np.flatnonzero(weights)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(rows, copy=False), index=False)
@@ -50,7 +52,8 @@ def merge_repeats(rows: Floats, targets: Floats, weights: Floats) -> tuple[Sampl
     totals = summing @ weights
     means = summing @ (weights[:, None] * targets) / totals[:, None]
     counts, scatter = np.ones(len(first)), np.zeros(len(first))
-    if len(first) <= DISTINCT_SHARE * len(kept) and (targets[kept] != targets[first[groups]]).any():
+    is_coarse = len(first) <= _FEW_CELLS and are_equal_by_chance(rows[kept], len(first))
+    if is_coarse and (targets[kept] != targets[first[groups]]).any():
         counts = np.bincount(groups).astype(float)
         scatter = summing @ (weights * np.square(targets - summing.T @ means).mean(axis=1)) / totals
     distinct = rows if len(first) == len(rows) else rows[first]
