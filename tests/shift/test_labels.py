@@ -61,21 +61,26 @@ def test_errors_too_rare_for_the_labels_to_show_are_allowed_for():
 
 
 @pytest.mark.parametrize("target", ["y", "kind"])
-def test_the_direct_tests_keep_their_level_and_tell_the_shifts_apart(target):
+def test_the_direct_tests_keep_their_level_and_see_a_changed_relation(target):
+    def rejections(new, labels, n_draws):
+        found = list(draws(OLD[target], new, labels, n_draws))
+        mix = found[0].scores.mix(slice(None), 0.95, np.random.default_rng(0))
+        weights = np.interp(found[0].tables.outcomes, mix.grid, mix.curve)
+        p_values = [
+            (
+                each.p_of_target_shift(weights, mix, each.estimates()),
+                each.p_of_covariate_shift(ratios),
+            )
+            for each in found
+        ]
+        return np.mean(np.array(p_values) < 0.05, axis=0)
+
     by_features, chances = drawn_by("b", population(1, 2500), 1200)
-    ratios, rng, rejected = chances(OLD).to_numpy(), np.random.default_rng(0), {}
-    for kind, new in (("target", NEW), ("covariate", by_features)):
-        found = list(draws(OLD[target], new, new[target], 60))
-        rejected[kind] = np.mean([each.p_of_covariate_shift(ratios) < 0.05 for each in found])
-    assert rejected["covariate"] <= 0.1
-    same = NEW[target][rng.permutation(len(NEW))].reset_index(drop=True)
-    assert all(
-        each.p_of_covariate_shift(ratios) < 0.01 for each in draws(OLD[target], NEW, same, 5)
-    )
-    found = list(draws(OLD.y, NEW, NEW.y, 60))
-    mix = found[0].scores.mix(slice(None), 0.95, rng)
-    weights = np.exp(0.7 * OLD.y.to_numpy())
-    assert np.mean([e.p_of_target_shift(weights, mix, e.estimates()) < 0.05 for e in found]) <= 0.1
+    by_outcome = population(1, 2000).query("kind == 'high' or index % 3 == 0")
+    ratios = chances(OLD).to_numpy()
+    assert rejections(by_outcome, by_outcome[target], 60)[0] <= 0.1
+    assert rejections(by_features, by_features[target], 60)[1] <= 0.1
+    assert rejections(NEW, NEW[target].to_numpy()[::-1], 5).tolist() == [1, 1]
 
 
 def test_labels_expose_a_change_that_the_features_hide():
@@ -121,6 +126,8 @@ def test_labels_that_cannot_carry_the_interval_are_warned_of():
         "random draw"
         in replace(picked, tables=replace(picked.tables, new_outcomes=highest)).doubts()[0]
     )
+    far = NEW.assign(a=NEW.a + 50 * NEW.index.isin(np.setdiff1d(NEW.index, picked.rows)[:12]))
+    assert "1.0% of the new rows have features far" in next(draws(OLD.y, far, NEW.y)).doubts()[-1]
     assert "too skewed" in next(draws(np.exp(2 * OLD.y), NEW, np.exp(2 * NEW.y))).doubts()[0]
 
 
@@ -128,6 +135,7 @@ def test_labels_that_cannot_carry_the_interval_are_warned_of():
     ("y_new", "cause"),
     [
         (NEW.y[:100], "1,200 new rows"),
+        (NEW.y.sort_values(), "another order"),
         (few_of(NEW.y, 9), "Only 9"),
         (NEW.y.where(NEW.index > 0, np.inf), "infinite"),
         (NEW.y.astype(object).where(NEW.index > 0, "dunno"), "dunno"),
@@ -159,23 +167,9 @@ def test_the_rows_drawn_come_back_as_labels_and_buy_what_was_said(tmp_path, monk
     assert low < NEW.y.mean() < high
     assert (high - low) / 2 == pytest.approx(plan["margin"], rel=0.3)
     assert not set(result["label_plan"]["rows"]) & set(plan["rows"])
-    assert (
-        main(
-            [
-                "shift",
-                "old.csv",
-                "new.csv",
-                "--target",
-                "y",
-                "--labels",
-                "done.csv",
-                "--to-label",
-                "5",
-                "done.csv",
-            ]
-        )
-        == 2
-    )
+    assert pd.read_csv("more.csv").y.notna().tolist() == [True] * 100 + [False] * 50
+    assert main([*command, "--to-label", "100", "done.csv"]) == 2
+    assert "would erase" in capsys.readouterr().err
 
 
 def test_a_file_of_labels_is_matched_to_its_rows_or_refused():
@@ -188,6 +182,7 @@ def test_a_file_of_labels_is_matched_to_its_rows_or_refused():
         labels_for(new, done.assign(y=done.y[1:]), "y")
     for cause, rows, file in (
         ("not those of the new file", new[::-1], done),
+        ("`kind` differs", new[["kind"]], new[["kind", "y"]].sort_values("kind")),
         ("not one of the 20", new[:20], done),
         ("twice", new, pd.concat([done, done[:1]])),
         ("Cannot tell which", new, done[["a", "y"]]),

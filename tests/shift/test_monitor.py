@@ -78,6 +78,11 @@ def test_months_without_a_year_keep_the_files_order_and_gaps_are_counted():
     assert [label for label, _ in found] == ["Dec", "Jan"]
 
 
+def test_quarters_are_sorted_even_if_the_file_has_the_newest_first():
+    quarters = pd.Series(pd.period_range("2023Q4", periods=2, freq="Q")[[1, 1, 0]])
+    assert [label for label, _ in batches_by(quarters, "when")] == ["2023Q4", "2024Q1"]
+
+
 def test_unusable_batches_are_refused():
     for by, cause in (("d", "limit is 1,000"), ("year", "no column"), ([1, 2], "2,000 new rows")):
         with pytest.raises(InputError, match=cause):

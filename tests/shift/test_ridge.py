@@ -194,6 +194,14 @@ def test_features_with_few_values_are_still_learnt_from(solver):
     assert classifier.predict_proba(np.eye(4))[:, 1] == pytest.approx(shares, abs=0.05)
 
 
+def test_repeated_measurements_are_not_validated_on_each_other():
+    rng = np.random.default_rng(0)
+    units, new = rng.normal(size=(90, 6)), rng.normal(size=(500, 6))
+    y = np.repeat(units[:, 0] + rng.normal(size=90), 4) + 0.3 * rng.normal(size=360)
+    model = TargetShiftKernelRidge().fit(np.repeat(units, 4, axis=0), y)
+    assert model.score(new, new[:, 0]) > 0.7
+
+
 def test_new_rows_correct_a_shifted_mean():
     rng = np.random.default_rng(0)
     y, y_new = rng.normal(size=600), rng.normal(0.7, 0.7, 600)

@@ -126,3 +126,29 @@ def test_a_model_saved_after_a_rejection_warns_when_used(tmp_path, monkeypatch, 
         assert json.loads(shown)["correction"] is None
     assert main(["predict", "model", "new.csv", "--out", "out.csv"]) == 0
     assert capsys.readouterr().err.count("only the mix had changed was rejected") == 1
+
+
+def test_copies_among_the_training_rows_are_no_evidence_of_a_change():
+    copies = OLD[:250].loc[np.repeat(np.arange(250), 4)]
+    assert estimate_target_shift(copies[FEATURES], copies.y, NEW["none"]).diagnosis == "none"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_feature_that_nearly_is_the_outcome_does_not_make_it_covariate_shift(seed):
+    rng = np.random.default_rng(seed)
+    y, y_new = rng.normal(size=500), rng.normal(0.6, size=500)
+    old, new = (rng.normal(size=(500, 4)) + np.outer(each, [2, 0, 0, 0]) for each in (y, y_new))
+    assert estimate_target_shift(old, y, new).diagnosis == "target"
+
+
+def test_a_negligible_change_in_the_error_neither_helps_nor_hurts(results):
+    tiny = steadfit.shift.Correction(
+        measure="RMSE", before=1, after=1.002, change_interval=(0.001, 0.003), n_held_out=100
+    )
+    result = replace(results["target"], correction=replace(tiny, is_measured=True))
+    assert "next to no difference" in str(result)
+    assert result._caveat() is None
+    assert (
+        "made it worse"
+        in replace(result, correction=replace(result.correction, after=1.2))._caveat()
+    )
