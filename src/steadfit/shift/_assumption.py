@@ -117,7 +117,8 @@ def check_features(
     weights = weights / weights.mean()
     basis = _outcome_basis(outcome, is_classes)
     repeats = find_repeats(features, new_features)
-    n_old, n_new = len(features) / repeats.inflation, len(new_features) / repeats.new_inflation
+    copies = (1.0, 1.0) if repeats.are_shared else (repeats.inflation, repeats.new_inflation)
+    n_old, n_new = len(features) / copies[0], len(new_features) / copies[1]
     n_rows = min(n_old / np.mean(weights**2), n_new)
     width = int(np.clip(n_rows // (_ROWS_PER_MOMENT * _MOMENTS), 1, _MAX_FEATURES_TOGETHER))
 

@@ -26,6 +26,13 @@ class Repeats:
     inflation: float
     new_inflation: float
 
+    @property
+    def are_shared(self) -> bool:
+        """Whether the tables have so many equal rows in common that they are chance, not copies."""
+        size = max(self.groups.max(), self.new_groups.max()) + 1
+        old, new = (np.bincount(each, minlength=size) for each in (self.groups, self.new_groups))
+        return bool(old @ new > len(self.groups))
+
     def among(self, rows: Ints | slice) -> "Repeats":
         """With only these of the new rows."""
         new_groups = self.new_groups[rows]

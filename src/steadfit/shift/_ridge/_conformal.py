@@ -29,11 +29,13 @@ class Errors:
     spreads: Floats
     sizes: Floats
     covered: Floats
+    n_effective: float
 
     @classmethod
     def of(cls, predictions: Floats, errors: Floats, weights: Floats) -> "Errors":
         errors, shares = np.abs(errors), weights / weights.sum()
-        n_knots = int(np.clip(1 / (shares @ shares) // _ROWS_PER_KNOT, 1, _MOST_KNOTS))
+        n_effective = float(1 / (shares @ shares))
+        n_knots = int(np.clip(n_effective // _ROWS_PER_KNOT, 1, _MOST_KNOTS))
         # Predictions that barely vary are ordered by their own rows' noise.
         if shares @ np.square(predictions - shares @ predictions) <= _FLAT * shares @ errors**2:
             n_knots = 1
@@ -42,12 +44,15 @@ class Errors:
         sizes = errors / Curve(usual.knots, spreads)(predictions)
         order = np.argsort(sizes)
         # The new row's own error may be the largest. It counts with a new row's mean weight.
-        covered = np.cumsum(shares[order]) / (1 + shares @ shares)
-        return cls(usual.knots, spreads, sizes[order], covered)
+        covered = np.cumsum(shares[order]) / (1 + 1 / n_effective)
+        return cls(usual.knots, spreads, sizes[order], covered, n_effective)
 
     def margins(self, predictions: Floats, level: float) -> Floats:
         """Infinite if the rows are too few to vouch for this level."""
-        size = np.append(self.sizes, np.inf)[np.searchsorted(self.covered, level)]
+        # One standard error more: the same errors chose the penalty and the spreads, and
+        # estimated weights fall short in the tails. Both matter most where the rows are few.
+        aim = level + np.sqrt(level * (1 - level) / self.n_effective)
+        size = np.append(self.sizes, np.inf)[np.searchsorted(self.covered, aim)]
         return size * Curve(self.knots, self.spreads)(predictions)
 
 
