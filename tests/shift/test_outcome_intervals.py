@@ -74,6 +74,13 @@ def test_too_few_rows_for_a_level_give_no_bound():
         assert coverage(TargetShiftKernelRidge().fit(rows[["a"]], rows.y), [[0.0]], 1e9, 0.99) == 1
 
 
+@pytest.mark.parametrize("n_rows", [10, 20, 26])
+def test_rows_that_just_suffice_for_a_level_give_a_finite_bound(n_rows):
+    rows = population(0, n_rows)
+    model = TargetShiftKernelRidge().fit(rows[["a"]], rows.y)
+    assert np.isfinite(model.predict_outcome_interval(rows[["a"]], 0.9)).all()
+
+
 @pytest.mark.parametrize("version", [1, 3])
 def test_predict_says_what_each_interval_is(tmp_path, capsys, version):
     folder, out = FIXTURES / f"format-{version}", tmp_path / "out.csv"

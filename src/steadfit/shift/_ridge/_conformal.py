@@ -52,7 +52,9 @@ class Errors:
         # One standard error more: the same errors chose the penalty and the spreads, and
         # estimated weights fall short in the tails. Both matter most where the rows are few.
         aim = level + np.sqrt(level * (1 - level) / self.n_effective)
-        size = np.append(self.sizes, np.inf)[np.searchsorted(self.covered, aim)]
+        size = np.inf
+        if level <= self.covered[-1]:
+            size = self.sizes[np.searchsorted(self.covered[:-1], aim)]
         return size * Curve(self.knots, self.spreads)(predictions)
 
 
