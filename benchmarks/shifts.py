@@ -28,7 +28,10 @@ class Shifted:
 def impose(X, y, shape: str, seed: int, n_train: int | None = None, n_new: int = 2_000) -> Shifted:
     """Half the rows train; the new rows are drawn, with replacement, from the other half."""
     rng, y = np.random.default_rng(seed), np.asarray(y, dtype=float)
-    chances = SHAPES[shape]((rankdata(y) - 0.5) / len(y))
+    return _drawn(X, y, SHAPES[shape](_ranks(y)), rng, n_train, n_new)
+
+
+def _drawn(X, y, chances, rng, n_train: int | None, n_new: int) -> Shifted:
     train, pool = np.array_split(rng.permutation(len(y)), 2)
     train = train[:n_train]
     new = rng.choice(pool, n_new, p=chances[pool] / chances[pool].sum())
@@ -59,8 +62,4 @@ def impose_kind(X, y, kind: str, seed: int, n_train: int = 3_000, n_new: int = 2
         drivers = [_ranks(X[name]) for name in chosen]
         for driver in drivers if len(drivers) < 3 else [_ranks(sum(drivers))]:
             chances *= shapes[rng.integers(len(shapes))](driver)
-    train, pool = np.array_split(rng.permutation(len(y)), 2)
-    train = train[:n_train]
-    new = rng.choice(pool, n_new, p=chances[pool] / chances[pool].sum())
-    weights = chances[train] / chances[train].mean()
-    return Shifted(X.iloc[train], y[train], weights, X.iloc[new], y[new])
+    return _drawn(X, y, chances, rng, n_train, n_new)

@@ -179,8 +179,7 @@ def test_intervals_match_refits_under_each_draw(kind, solver):
     np.testing.assert_allclose(ends[..., 1] - values(X), margins, rtol=0.005, atol=1e-7)
 
 
-@pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
-@pytest.mark.parametrize("solver", ["exact", "nystrom"])
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_features_with_few_values_are_still_learnt_from(solver):
     rng = np.random.default_rng(0)
     codes = rng.integers(4, size=600)
@@ -202,6 +201,7 @@ def test_repeated_measurements_are_not_validated_on_each_other():
     assert model.score(new, new[:, 0]) > 0.7
 
 
+@pytest.mark.filterwarnings("ignore::steadfit.SteadfitWarning")
 def test_new_rows_correct_a_shifted_mean():
     rng = np.random.default_rng(0)
     y, y_new = rng.normal(size=600), rng.normal(0.7, 0.7, 600)

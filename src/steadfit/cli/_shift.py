@@ -81,7 +81,7 @@ def shift(
     if scores and flags.columns.features:
         raise InputError("--scores stand in for the features. Leave out --features.")
 
-    from steadfit.files._frames import folded_name
+    from steadfit.files._frames import columns_like
     from steadfit.files._write import with_columns, writer_for
     from steadfit.shift import monitor_target_shift
     from steadfit.shift._compare import compare
@@ -98,8 +98,7 @@ def shift(
     result: Any
     with gathered_warnings() as warnings, progress_bar() as progress:
         frame = read(train, flags.reading)
-        periods = [name for name in frame.columns if by and folded_name(name) == folded_name(by)]
-        table = divided(frame, target, flags, reserved=periods)
+        table = divided(frame, target, flags, reserved=columns_like(frame, by) if by else ())
         X, y, codes = table.features, table.typed_target(), codes_in(table.features)
         X_new, y_new = read(new, flags.reading, codes), None
         if labels:

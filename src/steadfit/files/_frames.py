@@ -75,12 +75,15 @@ def row_name(index: pd.Index, position: int) -> str:
 
 def column_named(frame: pd.DataFrame, name: str) -> str:
     """The frame's spelling of `name`. Letter case may differ if only one column fits."""
-    if name not in frame.columns:
-        alike = [column for column in frame.columns if folded_name(column) == folded_name(name)]
-        if len(alike) == 1:
-            return alike[0]
+    if name not in frame.columns and len(alike := columns_like(frame, name)) == 1:
+        return alike[0]
     require_columns(frame, [name])
     return name
+
+
+def columns_like(frame: pd.DataFrame, name: str) -> list[str]:
+    """Every column of that name, in any letter case."""
+    return [column for column in frame.columns if folded_name(str(column)) == folded_name(name)]
 
 
 def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:

@@ -42,6 +42,7 @@ from steadfit.shift._view import ShiftResult
 _DEFAULT_LEVEL = 0.95
 _OUTCOME_LEVEL = 0.9
 _N_DRAWS = 30
+_OLDER_FILE = "This model's file is older than intervals for outcomes."
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -260,9 +261,7 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
 
     def _outcome_interval(self, predictions: Floats, level: float) -> tuple[Floats, Floats]:
         if self._errors is None:
-            raise InputError(
-                "This model's file is older than intervals for outcomes. Fit it again."
-            )
+            raise InputError(f"{_OLDER_FILE} Fit it again.")
         margins = self._errors.margins(predictions, level)
         if np.isinf(margins).any():
             warn(
@@ -294,11 +293,11 @@ class TargetShiftKernelRidge(RegressorMixin, KernelEstimator):
         notes = [
             f"`{{outcome_lower}}` to `{{outcome_upper}}` should hold {words.level(_OUTCOME_LEVEL)} "
             "of outcomes, if these rows are like the weighted training rows."
-            + " Given the warning, they may hold far fewer."
-            * bool(self._caveat)
-            if self._errors is not None
-            else "This model's file is older than intervals for outcomes. Fit it again to get them."
         ]
+        if self._errors is None:
+            notes = [f"{_OLDER_FILE} Fit it again to get them."]
+        elif self._caveat:
+            notes[0] += " Given the warning, they may hold far fewer."
         if self._changes is not None:
             notes.append(
                 "`{lower}` to `{upper}` is no interval for the outcome: it shows only how far the "

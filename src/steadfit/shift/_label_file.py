@@ -8,7 +8,13 @@ import pandas as pd
 from steadfit._core.errors import InputError
 from steadfit._core.messages import counted_rows, warn
 from steadfit._core.types import Ints
-from steadfit.files._frames import column_named, first_row, folded_name, numeric_column
+from steadfit.files._frames import (
+    column_named,
+    columns_like,
+    first_row,
+    folded_name,
+    numeric_column,
+)
 
 ROW = "steadfit_row"
 # A spreadsheet may round what it saves. Another row's values differ by more than this many
@@ -26,16 +32,14 @@ def rows_to_label(
     """
     if labels is not None:
         rows = np.r_[np.flatnonzero(labels.notna() & ~np.isin(np.arange(len(new)), rows)), rows]
-    taken = [name for name in new.columns if folded_name(name) in (folded_name(target), ROW)]
-    table = new.iloc[rows].drop(columns=taken)
+    table = new.iloc[rows].drop(columns=columns_like(new, target) + columns_like(new, ROW))
     table[target] = None if labels is None else labels.iloc[rows]
     table.insert(0, ROW, rows + 1)
     return table
 
 
 def holds_labels(table: pd.DataFrame, target: str) -> bool:
-    outcomes = [name for name in table.columns if folded_name(name) == folded_name(target)]
-    return bool(table[outcomes].notna().any(axis=None))
+    return bool(table[columns_like(table, target)].notna().any(axis=None))
 
 
 def labels_for(new: pd.DataFrame, labelled: pd.DataFrame, target: str) -> pd.Series:

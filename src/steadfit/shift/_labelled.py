@@ -1,6 +1,7 @@
 """What a few labelled new rows show: the mix under any shift, and which assumptions fail."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -32,17 +33,17 @@ class Labelled:
     batch: Ints
     level: float
 
-    @property
+    @cached_property
     def places(self) -> Ints:
         """Of the labelled rows, within the batch."""
         return np.flatnonzero(~np.isnan(self.tables.new_outcomes[self.batch]))
 
-    @property
+    @cached_property
     def rows(self) -> Ints:
         """The same rows, within the new table."""
         return self.batch[self.places]
 
-    @property
+    @cached_property
     def labels(self) -> Floats:
         return self.tables.new_outcomes[self.rows]
 

@@ -12,13 +12,13 @@ from steadfit._core.progress import reporting
 from steadfit._core.threads import keeping_warning_filters, one_thread
 from steadfit._core.types import Progress
 from steadfit.features._encoding import as_table
-from steadfit.files._frames import as_frame, column_named, folded_name
+from steadfit.files._frames import as_frame, column_named, columns_like
 from steadfit.report import _wording as words
 from steadfit.shift._batch import Findings, examine
 from steadfit.shift._labelled import as_columns
 from steadfit.shift._periods import batches_by
 from steadfit.shift._plan import Planner
-from steadfit.shift._series import Batch, ShiftSeries
+from steadfit.shift._series import Batch, ShiftSeries, Verdict
 from steadfit.shift._tables import Options, Tables, encode_tables, new_table, score_tables
 
 
@@ -96,8 +96,9 @@ def _set_apart(by: Any, X: Any, new: pd.DataFrame | np.ndarray) -> tuple[Any, pd
         return X, as_frame(pd.Series(by).to_frame(getattr(by, "name", None) or "batch")).iloc[:, 0]
     frame, old = as_frame(pd.DataFrame(new)), as_table(X)
     name = column_named(frame, by)
-    same = [c for c in getattr(old, "columns", ()) if folded_name(str(c)) == folded_name(name)]
-    return pd.DataFrame(old).drop(columns=same) if same else X, frame[name]
+    if isinstance(old, pd.DataFrame) and (same := columns_like(old, name)):
+        X = old.drop(columns=same)
+    return X, frame[name]
 
 
 def _batch(
@@ -107,17 +108,18 @@ def _batch(
     p_change = min(1.0, n_batches * found.p_change)
     p_assumption = min(1.0, n_batches * found.p_assumption)
     is_known, is_classes = found.mix.is_identified or found.labelled, tables.classes is not None
+    verdict: Verdict
+    if p_assumption < alpha:
+        verdict = "more than the mix"
+    elif not is_known:
+        verdict = "unknown"
+    else:
+        verdict = "mix changed" if p_change < alpha else "no clear change"
     return Batch(
         label=label,
         n_rows=n_rows,
         n_labels=0 if found.labelled is None else len(found.labelled.rows),
-        verdict="more than the mix"
-        if p_assumption < alpha
-        else "unknown"
-        if not is_known
-        else "mix changed"
-        if p_change < alpha
-        else "no clear change",
+        verdict=verdict,
         mean=None if is_classes else float(found.estimates[0]) if is_known else np.nan,
         mean_interval=None if is_classes else tuple(found.intervals[0].tolist()),
         proportions=found.estimates if is_classes else None,

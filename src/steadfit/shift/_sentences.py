@@ -106,6 +106,13 @@ def precision(plan: LabelPlan, is_classes: bool) -> str:
     )
 
 
+def label_the_drawn(plan: LabelPlan, is_classes: bool) -> str:
+    return (
+        f"Next, label the {words.counted(len(plan.rows), 'row')} drawn, and give their file as "
+        f"--labels. That {precision(plan, is_classes)}."
+    )
+
+
 def _margin(size: float, is_share: bool) -> str:
     return f"±{100 * size:.1f} points" if is_share else f"±{words.number(size)}"
 
@@ -251,13 +258,10 @@ def _next_step(result: ShiftFacts) -> str:
     plan = result.label_plan or result.plan_labels()
     if not len(plan.rows):
         return "Every new row has a label already."
-    rows, promise = (
-        words.counted(len(plan.rows), "row"),
-        precision(plan, result.classes is not None),
-    )
+    is_classes = result.classes is not None
     if result.label_plan:
-        return f"Next, label the {rows} drawn, and give their file as --labels. That {promise}."
+        return label_the_drawn(plan, is_classes)
     return (
-        f"Next, label {rows} drawn at random (--to-label, or `plan_labels` in Python). "
-        f"That {promise}."
+        f"Next, label {words.counted(len(plan.rows), 'row')} drawn at random (--to-label, or "
+        f"`plan_labels` in Python). That {precision(plan, is_classes)}."
     )

@@ -17,11 +17,12 @@ from steadfit.report._content import Column, Figure, Section, Table, columns_of
 from steadfit.report._json import public_fields
 from steadfit.report._summary import Displayable, Summary
 from steadfit.shift._plan import LabelPlan, Planner
-from steadfit.shift._sentences import grade, precision
+from steadfit.shift._sentences import grade, label_the_drawn, precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Verdict = Literal["no clear change", "mix changed", "more than the mix", "unknown"]
 _MOST_CLASSES_DRAWN = 4
 _MOST_TICKS = 8
 
@@ -33,7 +34,7 @@ class Batch:
     label: Any
     n_rows: int
     n_labels: int
-    verdict: Literal["no clear change", "mix changed", "more than the mix", "unknown"]
+    verdict: Verdict
     mean: float | None
     mean_interval: tuple[float, float] | None
     proportions: Floats | None
@@ -159,17 +160,13 @@ def _further_answers(series: ShiftSeries) -> list[str]:
         parts.append(
             "With so few features or rows, most other changes would pass for a change in the mix."
         )
-    plan = series.label_plan or series.plan_labels()
-    promise = precision(plan, series.classes is not None)
+    is_classes = series.classes is not None
     if series.label_plan:
-        rows = words.counted(len(plan.rows), "row")
-        parts.append(
-            f"Next, label the {rows} drawn, and give their file as --labels. That {promise}."
-        )
+        parts.append(label_the_drawn(series.label_plan, is_classes))
     elif not all(batch.n_labels for batch in series.batches):
         parts.append(
             "Next, label 100 rows of a batch, drawn at random (--to-label, or `plan_labels` in "
-            f"Python). That {promise}."
+            f"Python). That {precision(series.plan_labels(), is_classes)}."
         )
     return parts
 
